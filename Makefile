@@ -1,0 +1,59 @@
+# Needs only Python 3.11 or newer and make. `make test PYTHON=python3.12 VENV=.venv312` picks another Python.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+INSTALL := $(UV) pip install --quiet --constraint constraints.txt
+PACKAGES := inference models output survey
+
+.PHONY: demo test lint types wheel notebooks run-notebooks benchmark gpu constraints
+
+demo: $(VENV)/.with-base
+	$(BIN)/phistar demo --out demo-output
+
+test: $(VENV)/.with-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy needs the folders laid out as they are installed.
+types: $(VENV)/.with-dev
+	tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && \
+	cp -R api "$$tree/phistar" && cp -R $(PACKAGES) "$$tree/phistar" && cd "$$tree" && \
+	"$(abspath $(BIN))/mypy" --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/.mypy_cache" -p phistar
+
+# Build the wheel, install it in a new environment and run the demo outside the checkout.
+wheel: | $(UV)
+	away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && \
+	$(UV) build --quiet --python $(PYTHON) --out-dir "$$away" && $(UV) venv --quiet --python $(PYTHON) "$$away/venv" && \
+	$(INSTALL) --python "$$away/venv" "$$away"/*.whl && cd "$$away" && venv/bin/phistar demo --out demo
+
+notebooks: $(VENV)/.with-notebooks
+	$(BIN)/jupyter lab notebooks
+
+# `make run-notebooks SAVE=--inplace` also stores the new output in them.
+run-notebooks: $(VENV)/.with-dev
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute $(SAVE) notebooks/*.ipynb
+
+benchmark: $(VENV)/.with-benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu: $(VENV)/.with-cuda $(VENV)/.with-dev $(VENV)/.with-benchmarks
+	PHISTAR_TEST_DEVICE=gpu $(BIN)/pytest tests/test_devices.py
+	$(BIN)/python -m benchmarks gpu
+
+constraints: | $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+	pyproject.toml --output-file constraints.txt
+
+.tools/bin/uv:
+	$(PYTHON) -m pip install --quiet --target .tools uv
+
+$(BIN)/python: | $(UV)
+	$(UV) venv --quiet --python $(PYTHON) $(VENV)
+
+$(VENV)/.with-%: pyproject.toml constraints.txt | $(BIN)/python $(UV)
+	$(INSTALL) --python $(VENV) --editable ".$(if $(filter base,$*),,[$*])"
+	touch $@

@@ -1,0 +1,1 @@
+"""Maximum likelihood, errors, model comparison and posteriors."""

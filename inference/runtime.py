@@ -1,0 +1,62 @@
+"""Where and how work runs: the device, double precision, batches and progress."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+
+from ..models.errors import InputError
+
+T = TypeVar("T")
+# "cpu", "gpu", "gpu:1", a JAX device, or None for JAX's default.
+Device: TypeAlias = Any
+
+
+def find_device(device: Device = None) -> Any:
+    """The JAX device that `device` names."""
+    if device is None:
+        device = getattr(jax.config, "jax_default_device", None) or jax.devices()[0]
+    if isinstance(device, jax.Device):
+        return device
+    platform, _, number = str(device).lower().partition(":")
+    if platform not in ("cpu", "gpu", "cuda") or not (number or "0").isdecimal():
+        raise InputError(f"The device must be 'cpu', 'gpu' or a numbered one such as 'gpu:1', not {device!r}.")
+    try:
+        return jax.devices(platform)[int(number or 0)]
+    except (RuntimeError, IndexError):
+        found = ", ".join(f"{each.platform}:{each.id}" for each in jax.devices())
+        raise InputError(
+            f"There is no device '{device}'; JAX finds {found}. "
+            "An NVIDIA GPU needs its driver and phistar's 'cuda' extra."
+        ) from None
+
+
+def device_name() -> str:
+    """The device in use, as outputs name it."""
+    device = find_device()
+    kind = "" if device.platform == "cpu" else f" ({device.device_kind})"
+    return f"{device.platform}:{device.id}{kind}"
+
+
+@contextmanager
+def running_on(device: Device = None) -> Iterator[None]:
+    """Compute in float64 on `device`, leaving JAX's global settings alone."""
+    with jax.enable_x64(True), jax.default_device(find_device(device)):
+        yield
+
+
+def map_batch(function: Callable[[Any], Any], items: Any) -> Any:
+    """Map over a leading axis inside `jit`: in turn on a CPU, where that is faster, else all at once."""
+    if find_device().platform == "cpu":
+        return jax.lax.map(function, items)
+    return jax.vmap(function)(items)
+
+
+def progress(items: Iterable[T], label: str) -> Iterable[T]:
+    """Show a progress bar on stderr once the work has taken two seconds."""
+    from tqdm import tqdm
+
+    bar: Iterable[T] = tqdm(items, desc=label, delay=2, mininterval=1, leave=False, file=sys.stderr)
+    return bar

@@ -1,0 +1,1 @@
+"""Data as pytrees, likelihoods and mock draws. No files and no printing."""

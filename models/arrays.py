@@ -1,0 +1,75 @@
+"""Array conventions: double precision, validation of users' numbers, and a few standard sizes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import InputError
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+# An array on the host or the device, possibly traced.
+Array: TypeAlias = Any
+Params: TypeAlias = Mapping[str, Any]
+
+CHUNK = 1 << 16
+
+
+def require_float64(*values: Any) -> None:
+    """Refuse single precision: ln L is of order N, and its differences of order 1 matter."""
+    dtypes = [np.dtype(leaf.dtype) for leaf in jax.tree.leaves(values) if hasattr(leaf, "dtype")]
+    if jax.dtypes.canonicalize_dtype(np.float64) != np.float64 or any(
+        dtype.kind == "f" and dtype.itemsize < 8 for dtype in dtypes
+    ):
+        raise InputError(
+            'log_likelihood needs float64: call jax.config.update("jax_enable_x64", True) '
+            "before making any arrays, and pass no float32 parameters."
+        )
+
+
+def as_floats(name: str, values: Any) -> Floats:
+    """Return read-only float64 values that the caller cannot change later. Masked cells become NaN."""
+    if type(values) is np.ndarray and values.dtype == np.float64 and _frozen(values):
+        return values
+    try:
+        array = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}") from None
+    if isinstance(getattr(values, "mask", None), np.ndarray):
+        array[values.mask] = np.nan
+    array.flags.writeable = False
+    return array
+
+
+def _frozen(array: Floats) -> bool:
+    base = array.base
+    return not array.flags.writeable and (not isinstance(base, np.ndarray) or _frozen(base))
+
+
+def slices(length: int, size: int = CHUNK) -> Iterator[slice]:
+    """Cover `range(length)` in pieces, so that temporary arrays stay small."""
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def standard_size(length: int, least: int = 1, factor: int = 2) -> int:
+    """Round up to `least` times a power of `factor`, so that similar inputs share one compilation."""
+    size = least
+    while size < length:
+        size *= factor
+    return size
+
+
+def padded(values: Array, size: int, fill: float | None = None) -> Array:
+    """Lengthen the last axis to `size` with `fill`, or by repeating the last value."""
+    values = np.asarray(values)
+    length = values.shape[-1]
+    if length == size:
+        return values
+    out = np.empty((*values.shape[:-1], size), values.dtype)
+    out[..., :length] = values
+    out[..., length:] = values[..., -1:] if fill is None else fill
+    return out

@@ -1,0 +1,1 @@
+"""From files, cosmology and cuts to a `Sample` or `Fields`."""

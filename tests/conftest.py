@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_num_cpu_devices", 2)
+
+settings.register_profile("quick", deadline=None, derandomize=True, max_examples=25, database=None)
+settings.load_profile("quick")
+
+DATA = Path(os.environ.get("PHISTAR_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public catalogues, which is not part of the repository."""
+    if not DATA.is_dir():
+        leave = pytest.fail if os.environ.get("PHISTAR_REQUIRE_DATA") else pytest.skip
+        leave(f"real-data check left out: there is no {DATA} (PHISTAR_DATA names another folder)")
+    return DATA
+
+
+@pytest.fixture
+def x64():
+    """Double precision, as direct calls of a likelihood need."""
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one name whenever JAX compiles."""
+    events = []
+
+    def listen(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            events.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listen)
