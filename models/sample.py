@@ -63,7 +63,6 @@ class Galaxies(NamedTuple):
     weight: Array
 
 
-@jax.tree_util.register_pytree_node_class
 class Sample:
     """A magnitude-limited sample of galaxies. It never changes once made.
 
