@@ -10,6 +10,8 @@ import numpy as np
 from .arrays import Array, Floats, Ints, as_floats, slices
 from .errors import InputError, name_rows
 from .geometry import Survey
+from .quadrature import Mesh
+from .summary import LEVELS, PER_GALAXY, Terms, make_terms
 
 T = TypeVar("T")
 
@@ -63,8 +65,11 @@ class Galaxies(NamedTuple):
     weight: Array
 
 
+@jax.tree_util.register_pytree_node_class
 class Sample:
     """A magnitude-limited sample of galaxies. It never changes once made.
+
+    It is a pytree that carries its own summary, so it can be an argument of a JAX transformation.
 
     Args:
         abs_mag: Absolute magnitudes.
@@ -102,6 +107,7 @@ class Sample:
         self.survey, self.regions, self.origin = survey, regions, origin or Origin()
         self._cache: dict[Hashable, Any] = {}
         self.mean_weight = 1.0
+        self.concrete = True  # False for the copy that a JAX transformation sees
         self._measure()
 
     def _column(self, name: str, values: Any) -> Floats:
@@ -174,3 +180,30 @@ class Sample:
             self._cache[key] = build()
         value: T = self._cache[key]
         return value
+
+    @property
+    def terms(self) -> Terms:
+        """The summary that the likelihood of a smooth form uses."""
+        return self.cached("terms", lambda: make_terms(self, LEVELS[0]))
+
+    @property
+    def fine_mesh(self) -> Mesh:
+        """The mesh for sums over galaxies."""
+        return self.cached("fine_mesh", lambda: PER_GALAXY.mesh(self))
+
+    def tree_flatten(self) -> tuple[list[Any], tuple[float, bool]]:
+        columns = [getattr(self, name) for name in _LEAVES]
+        return [columns, self.terms, self.fine_mesh], (self.mag_error, self.two_limits)
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple[float, bool], children: list[Any]) -> "Sample":
+        self = object.__new__(cls)
+        columns, terms, mesh = children
+        vars(self).update(zip(_LEAVES, columns, strict=True))
+        self._cache = {"terms": terms, "fine_mesh": mesh}
+        self.mag_error, self.two_limits = static
+        self.concrete = False
+        return self
+
+
+_LEAVES = ("abs_mag", "abs_faint", "abs_bright", "weights", "mean_weight")

@@ -1,0 +1,114 @@
+"""The likelihood that every luminosity function shares (Sandage, Tammann & Yahil 1979; Takeuchi 2000, eq. 55).
+
+    ln L = sum_i w_i [ln phi(M_i) - ln integral of phi over galaxy i's window]
+
+It is conditional on each galaxy's distance, so the normalisation and clustering cancel.
+"""
+
+import abc
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .arrays import Array, Params, require_float64
+from .errors import InputError
+from .model import Model
+from .quadrature import Mesh, log_integrals
+from .sample import Sample
+from .summary import LEVELS, PER_GALAXY, Block, Terms, galaxy_block, make_terms
+
+
+class Curve(Model):
+    """A luminosity function's shape. `log_phi` is all that a subclass must define."""
+
+    # Whether the shape is known to be analytic between its `breaks`. If not, `log_likelihood` sums over
+    # galaxies. Fits and posteriors use the summary either way, as far as their checks allow.
+    smooth: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def log_phi(self, params: Params, mag: Array) -> Array:
+        """ln phi per magnitude, up to a constant, elementwise in `mag`."""
+
+    def breakpoints(self, params: Params) -> Array:
+        """The magnitudes at which the shape has a kink or a jump."""
+        return jnp.zeros(0)
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        """Those breakpoints that do not move with the parameters, which a summary can follow."""
+        return ()
+
+    def observed(self, sample: Sample) -> "Curve":
+        """The distribution of the sample's measured magnitudes."""
+        return self
+
+    def log_integrals(self, params: Params, mesh: Mesh, bright: Array, faint: Array) -> Array:
+        """ln of the integral of phi over each window within `mesh`. `bright` may be None."""
+        edges, points = jnp.asarray(mesh.edges), jnp.asarray(self.breakpoints(jax.lax.stop_gradient(params)))
+        if points.size:
+            edges = jnp.sort(jnp.concatenate([edges, jnp.clip(points.ravel(), edges[0], edges[-1])]))
+        return log_integrals(self.log_phi, params, Mesh(edges, mesh.brightest), bright, faint)
+
+    def log_densities(self, params: Params, mesh: Mesh, block: Block) -> Array:
+        """Each galaxy's own ln L, without its weight, for a block with one term a galaxy."""
+        return self.log_phi(params, block.mag) - self.log_integrals(params, mesh, block.bright, block.faint)
+
+    def block_sum(self, params: Params, mesh: Mesh, block: Block) -> Array:
+        """One block's part of ln L."""
+        windows = self.log_integrals(params, mesh, block.bright, block.faint)
+        return (block.mag_weight * self.log_phi(params, block.mag)).sum() - (block.window_weight * windows).sum()
+
+    def total(self, params: Params, terms: Terms) -> Array:
+        """ln L from its terms."""
+
+        def part(block: Block) -> Array:
+            return self.block_sum(params, terms.mesh, block)
+
+        if len(terms.blocks.mag) == 1:
+            return part(jax.tree.map(lambda leaf: leaf[0], terms.blocks)) + terms.constant
+        return jax.lax.map(jax.checkpoint(part), terms.blocks).sum() + terms.constant
+
+    def log_likelihood(self, params: Params, data: Sample) -> Array:
+        require_sample(self, data)
+        require_float64(params, data.abs_mag)
+        curve = self.observed(data)
+        if self.smooth and not self.breaks:
+            return curve.total(params, data.terms)
+        if data.concrete:
+            return curve.total(params, make_terms(data, LEVELS[0] if self.smooth else PER_GALAXY, self.breaks))
+        return curve.block_sum(params, data.fine_mesh, galaxy_block(data.galaxies(), data.two_limits))
+
+
+def require_sample(model: Model, data: object) -> None:
+    if not isinstance(data, Sample):
+        raise InputError(
+            f"{type(model).__name__} needs a Sample, not a {type(data).__name__}. Make one with read_catalog or Sample."
+        )
+
+
+class Convolved(Curve):
+    """A shape convolved with a Gaussian error of `sigma` mag, by Gauss-Hermite quadrature about the mode."""
+
+    curve: Curve
+    sigma: Array
+
+    def log_phi(self, params: Params, mag: Array) -> Array:
+        frozen = jax.lax.stop_gradient(params)
+
+        def slope(u: Array) -> Array:
+            return jax.jvp(lambda v: self.curve.log_phi(frozen, mag + self.sigma * v), (u,), (jnp.ones_like(u),))[1]
+
+        def climb(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            u = state[0]
+            first, second = jax.jvp(slope, (u,), (jnp.ones_like(u),))
+            precision = jnp.maximum(1 - second, 1.0)
+            return u + (first - u) / precision, precision
+
+        mode, precision = jax.lax.fori_loop(0, 12, climb, (jnp.zeros_like(mag), jnp.ones_like(mag)))
+        mode, width = jax.lax.stop_gradient((mode, precision**-0.5))
+        nodes, weights = (a.reshape(-1, *[1] * jnp.ndim(mag)) for a in np.polynomial.hermite_e.hermegauss(16))
+        u = mode[None] + width[None] * nodes
+        values = self.curve.log_phi(params, mag[None] + self.sigma * u) + (nodes**2 - u**2) / 2
+        return jax.nn.logsumexp(values + np.log(weights / weights.sum()), axis=0) + jnp.log(width)

@@ -1,0 +1,120 @@
+"""Integrals of any luminosity function over windows of magnitude, in log space.
+
+A mesh of panels covers the sample and an open bright tail. A window is a run of whole panels, taken from
+cumulative sums, plus a partial panel at each end. Every integral is held as `exp(scale) * mass`, where only
+the mass, of order 1, carries derivatives. So nothing underflows for a galaxy far out in a tail, no special
+function restricts the slope, and derivatives of any order cost little to compile.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .arrays import Array, Params, standard_size
+
+PANELS = 64
+_ABSCISSAE, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+_TAIL = 0.6 * np.cumsum(2.0 ** np.arange(10))[::-1]  # mag; the last reaches 614, where x still fits a float
+_MARGIN = 3.0  # mag of even panels beyond the brightest galaxy
+_WIDEST = 0.5  # mag
+_EFOLDS = 20.0  # of a steep segment that are integrated
+_NEGLIGIBLE = 60.0  # e-folds below the brightest galaxy
+_NOTHING = -1e300  # the scale of an empty integral
+
+
+class Mesh(NamedTuple):
+    """Rising panel edges, and the magnitude of the brightest galaxy."""
+
+    edges: Array
+    brightest: Array
+
+
+class _Scaled(NamedTuple):
+    scale: Array
+    mass: Array
+
+    def take(self, index: Array) -> "_Scaled":
+        return _Scaled(self.scale[index], self.mass[index])
+
+
+def make_mesh(brightest: float, faintest: float, panels: int = PANELS, phase: float = 0.0) -> Mesh:
+    """Cover all that is brighter than `faintest`. A `phase` from 0 to 1 shifts the edges by that much of a panel."""
+    span = faintest - brightest + _MARGIN
+    even = standard_size(int(span / _WIDEST) + len(_TAIL) + 2, panels) - len(_TAIL)
+    edges = brightest - _MARGIN + (np.arange(even + 1) - phase) * span / (even - 1)
+    return Mesh(np.concatenate([edges[0] - _TAIL, edges]), np.asarray(brightest))
+
+
+def log_integrals(
+    log_phi: Callable[[Params, Array], Array], params: Params, mesh: Mesh, bright: Array, faint: Array
+) -> Array:
+    """ln of the integral of exp(`log_phi`) over each window. `bright` is None if every window is open."""
+    edges = mesh.edges
+    panels, windows = edges.size - 1, faint.size
+
+    def panel_of(mag: Array) -> Array:
+        return (mag[None, :] >= edges[1:-1, None]).sum(0, dtype=jnp.int32)
+
+    last = panel_of(faint)
+    if bright is None:
+        lows, highs = [edges[last]], [faint]
+    else:
+        bright = jnp.maximum(bright, edges[0])
+        first = panel_of(bright) + 1
+        inner = jnp.minimum(faint, edges[first])
+        lows, highs = [jnp.maximum(edges[last], inner), bright], [faint, inner]
+    low, high = jnp.concatenate([edges[:-1], *lows]), jnp.concatenate([edges[1:], *highs])
+    segments = _integrate(log_phi, params, mesh.brightest, low, high)
+
+    whole = segments.take(slice(panels))
+    before = np.tri(panels + 1, panels, -1, dtype=bool)
+    parts = [segments.take(slice(panels + k * windows, panels + (k + 1) * windows)) for k in range(len(lows))]
+    if bright is None:
+        parts.append(_accumulate(whole, before).take(last))
+    else:
+        parts.append(_between(_accumulate(whole, np.concatenate([before, ~before])), first, last))
+    scale = jnp.stack([part.scale for part in parts]).max(0)
+    return scale + jnp.log(sum(jnp.exp(part.scale - scale) * part.mass for part in parts))
+
+
+def _integrate(
+    log_phi: Callable[[Params, Array], Array], params: Params, brightest: Array, low: Array, high: Array
+) -> _Scaled:
+    """Gauss-Legendre on each segment, trimmed to its heavy end where the function is steep."""
+    width, nudge = high - low, 1e-4
+    probes = jnp.stack([low, low + nudge * width, high - nudge * width, high, jnp.full_like(low, brightest)])
+    at_low, by_low, by_high, at_high, reference = log_phi(jax.lax.stop_gradient(params), probes)
+    rising = ~(at_low > at_high)
+    top = jnp.where(rising, at_high, at_low)
+    # The lesser of the secant and the tangent keeps enough of both convex and concave functions.
+    drop = jnp.fmin(jnp.abs(at_high - at_low), (top - jnp.where(rising, by_high, by_low)) / nudge)
+    width = width * _EFOLDS / jnp.fmax(drop, _EFOLDS)
+    start = jnp.where(rising, high - width, low)
+
+    # Far out in the tail a form may overflow, which would spoil the derivatives: do not go there.
+    empty = ((high <= brightest) & ~(top > reference - _NEGLIGIBLE)) | (top == -jnp.inf)
+    start, width, top = jnp.where(empty, brightest, start), jnp.where(empty, 0.0, width), jnp.where(empty, reference, top)
+
+    nodes = start[None, :] + (_ABSCISSAE[:, None] + 1) / 2 * width[None, :]
+    mass = (_WEIGHTS[:, None] / 2 * jnp.exp(log_phi(params, nodes) - top[None, :])).sum(0)
+    return _Scaled(jnp.where(width > 0, top + jnp.log(width), _NOTHING), mass)
+
+
+def _accumulate(panels: _Scaled, included: Array) -> _Scaled:
+    """Sum the panels that each row of `included` marks."""
+    scales = jnp.where(included, panels.scale[None, :], -jnp.inf)
+    scale = jnp.maximum(scales.max(1), _NOTHING)
+    return _Scaled(scale, jnp.exp(scales - scale[:, None]) @ panels.mass)
+
+
+def _between(sums: _Scaled, first: Array, last: Array) -> _Scaled:
+    """Panels `first` to `last - 1`, as a difference of sums from whichever end has the less to cancel."""
+    half = sums.scale.size // 2
+    from_bright = sums.scale[last] <= sums.scale[half + first]
+    more = sums.take(jnp.where(from_bright, last, half + first))
+    less = sums.take(jnp.where(from_bright, first, half + last))
+    mass = more.mass - jnp.exp(jnp.minimum(less.scale - more.scale, 0.0)) * less.mass
+    return _Scaled(jnp.where(first < last, more.scale, _NOTHING), mass)

@@ -1,0 +1,79 @@
+"""The lines in the (bright, faint) plane on which a survey's windows lie.
+
+With fixed apparent limits every window has one width, unless a cut in absolute magnitude fixes one of its
+ends. So nearly all windows lie on at most three lines, along which sums over galaxies are one-dimensional.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .arrays import Array, Bools, Floats
+
+if TYPE_CHECKING:
+    from .sample import Galaxies, Sample
+
+_SAME = 1e-12  # mag
+
+
+class Line(NamedTuple):
+    """Windows placed by one magnitude t, from `low` to `high`. An end is t plus its offset, or stays there."""
+
+    bright: float
+    faint: float
+    bright_moves: bool
+    faint_moves: bool
+    low: float
+    high: float
+
+    def windows(self, t: Array) -> tuple[Floats, Floats]:
+        """The bright and faint limits at each t."""
+        return self.bright + self.bright_moves * t, self.faint + self.faint_moves * t
+
+    def position(self, galaxies: "Galaxies") -> Floats:
+        """Each galaxy's t."""
+        t: Floats = galaxies.faint if self.faint_moves else galaxies.bright
+        return t
+
+    def crossings(self, magnitudes: Floats) -> Floats:
+        """Every t at which an end of the window is at one of `magnitudes`."""
+        ends = [(self.bright, self.bright_moves), (self.faint, self.faint_moves)]
+        return np.concatenate([magnitudes - offset for offset, moves in ends if moves])
+
+    def holds(self, galaxies: "Galaxies") -> Bools:
+        """Which galaxies' windows lie on this line."""
+        on: Bools
+        if self.bright_moves and self.faint_moves:
+            on = np.abs(galaxies.bright - galaxies.faint - self.bright) <= _SAME
+        else:
+            on = galaxies.bright == self.bright if self.faint_moves else galaxies.faint == self.faint
+        return on
+
+
+def find_lines(sample: "Sample") -> list[Line]:
+    """The lines that this sample's windows may lie on."""
+    return sample.cached("lines", lambda: _find_lines(sample))
+
+
+def _find_lines(sample: "Sample") -> list[Line]:
+    low, high = sample.low, sample.high
+    fixed_bright = Line(low.bright, 0.0, False, True, low.faint, high.faint)
+    if low.bright == high.bright:
+        return [fixed_bright]
+    widest, least = 0.0, high.bright
+    for _, galaxies in sample.chunks():
+        moving = galaxies.bright > low.bright
+        widest = np.max(galaxies.faint - galaxies.bright, where=moving, initial=widest)
+        least = np.min(galaxies.bright, where=moving, initial=least)
+    sliding = Line(-widest, 0.0, True, True, low.faint, high.faint)
+    return [sliding, fixed_bright, Line(0.0, high.faint, True, False, least, high.bright)]
+
+
+def sort_onto(lines: list[Line], galaxies: "Galaxies") -> list[Bools]:
+    """Mark the galaxies of each line, and last the scattered ones that are on none."""
+    left = np.ones(len(galaxies.mag), bool)
+    masks = []
+    for line in lines:
+        masks.append(left & line.holds(galaxies) if left.any() else left)
+        left = left & ~masks[-1]
+    return [*masks, left]
