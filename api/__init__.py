@@ -25,7 +25,7 @@ _MODULES = {
     "mock": "survey.mock",
     "Fit": "inference.result",
     "fit": "inference.fitting",
-    "scan_bins": "inference.scan",
+    "scan_bins": "inference.fitting",
     "compare": "inference.comparison",
     "posterior": "inference.posterior",
 }

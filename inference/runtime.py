@@ -22,7 +22,9 @@ def find_device(device: Device = None) -> Any:
         return device
     platform, _, number = str(device).lower().partition(":")
     if platform not in ("cpu", "gpu", "cuda") or not (number or "0").isdecimal():
-        raise InputError(f"The device must be 'cpu', 'gpu' or a numbered one such as 'gpu:1', not {device!r}.")
+        raise InputError(
+            f"The device must be 'cpu', 'gpu' or a numbered one such as 'gpu:1', not {device!r}."
+        )
     try:
         return jax.devices(platform)[int(number or 0)]
     except (RuntimeError, IndexError):
@@ -52,6 +54,11 @@ def map_batch(function: Callable[[Any], Any], items: Any) -> Any:
     if find_device().platform == "cpu":
         return jax.lax.map(function, items)
     return jax.vmap(function)(items)
+
+
+def batch_size(cost: int) -> int:
+    """How many items of about `cost` numbers each to hand to the device at once."""
+    return 1 if find_device().platform == "cpu" else int(min(64, max(1, 2**26 // cost)))
 
 
 def progress(items: Iterable[T], label: str) -> Iterable[T]:

@@ -7,6 +7,7 @@ The weights W_j depend on the points alone, add over pieces of a catalogue, and 
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ import numpy as np
 from .arrays import CHUNK, Array, Floats, Ints, padded, standard_size
 
 ORDER = 12
+_GUESSES = 512
 _NODES = np.polynomial.chebyshev.chebpts1(ORDER)
 _TO_WEIGHTS = np.linalg.inv(np.polynomial.chebyshev.chebvander(_NODES, ORDER - 1))
 
@@ -31,23 +33,50 @@ def cell_of(edges: Floats, x: Floats) -> Ints:
     return np.searchsorted(edges[1:-1], x, side="left")
 
 
-def chebyshev_terms(edges: Array, x: Array) -> tuple[Array, Array]:
-    """The cell of each point, and the Chebyshev polynomials at its place there."""
-    method = "compare_all" if edges.size <= 64 else "scan"
-    cell = jnp.maximum(jnp.searchsorted(edges, x, side="left", method=method) - 1, 0)
-    low, high = edges[cell], edges[cell + 1]
-    u = jnp.clip((2 * x - low - high) / (high - low), -1.0, 1.0)
-    terms = [jnp.ones_like(u), u]
-    while len(terms) < ORDER:
-        terms.append(2 * u * terms[-1] - terms[-2])
-    return cell, jnp.stack(terms, axis=1)
+class Axis(NamedTuple):
+    """Cell edges in a standard size, with an even table of guesses that is faster than a binary search."""
+
+    edges: Array
+    guesses: Array
+    top: Array
+
+    @classmethod
+    def of(cls, edges: Floats) -> "Axis":
+        guesses = cell_of(edges, np.linspace(edges[0], edges[-1], _GUESSES, endpoint=False) - 1e-9)
+        return cls(
+            padded(edges, standard_size(len(edges), 256, 4)), guesses.astype(np.int32), np.asarray(edges[-1])
+        )
+
+    def terms(self, x: Array) -> tuple[Array, Array]:
+        """The cell of each point, and the Chebyshev polynomials at its place there."""
+
+        def look_up(table: Array, index: Array) -> Array:
+            return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)
+
+        x = jnp.clip(x, self.edges[0], self.top)
+        guess = look_up(
+            self.guesses, ((x - self.edges[0]) * (_GUESSES / (self.top - self.edges[0]))).astype(jnp.int32)
+        )
+        cell = jax.lax.while_loop(
+            lambda cell: (x > look_up(self.edges, cell + 1)).any(),
+            lambda cell: cell + (x > look_up(self.edges, cell + 1)),
+            guess,
+        )
+        low, high = look_up(self.edges, cell), look_up(self.edges, cell + 1)
+        u = (2 * x - low - high) / (high - low)
+        terms = [jnp.ones_like(u), u]
+        while len(terms) < ORDER:
+            terms.append(2 * u * terms[-1] - terms[-2])
+        return cell, jnp.stack(terms, axis=1)
 
 
 @partial(jax.jit, donate_argnums=0)
-def _add(moments: Array, edges: list[Array], slots: Array, points: list[Array], weight: Array, group: Array) -> Array:
-    cell, terms = chebyshev_terms(edges[0], points[0])
+def _add(
+    moments: Array, axes: list[Axis], slots: Array, points: list[Array], weight: Array, group: Array
+) -> Array:
+    cell, terms = axes[0].terms(points[0])
     if len(points) == 2:
-        across, others = chebyshev_terms(edges[1], points[1])
+        across, others = axes[1].terms(points[1])
         cell, terms = slots[cell, across], (terms[:, :, None] * others[:, None, :]).reshape(len(cell), -1)
     return moments.at[0 if group is None else group, cell].add(weight[:, None] * terms, mode="drop")
 
@@ -63,25 +92,27 @@ class Accumulator:
 
     def __init__(self, edges: Sequence[Floats], groups: int, occupied: Array = None) -> None:
         self._edges = edges
-        self._padded = [padded(axis, standard_size(len(axis), 64, 4), np.inf) for axis in edges]
+        self._axes = [Axis.of(axis) for axis in edges]
         self._slots = None
         if occupied is None:
             self._cells = (np.arange(len(edges[0]) - 1),)
         else:
             self._cells = np.nonzero(occupied)
-            self._slots = np.zeros([len(axis) for axis in self._padded], np.int32)
+            self._slots = np.zeros([len(axis.edges) for axis in self._axes], np.int32)
             self._slots[self._cells] = np.arange(len(self._cells[0]))
-        self._moments: Array = np.zeros((groups, standard_size(len(self._cells[0]), 64, 4), ORDER ** len(edges)))
+        self._moments: Array = np.zeros(
+            (groups, standard_size(len(self._cells[0]), 64 if groups > 1 else 256, 4), ORDER ** len(edges))
+        )
 
     def add(self, points: Sequence[Floats], weight: Floats, group: Ints | None) -> None:
-        """Add up to `CHUNK` points, which must lie within the edges."""
+        """Add up to `CHUNK` points. Any with a weight must lie within the edges."""
         size = min(standard_size(len(weight), CHUNK // 16, 4), CHUNK)
         jax.block_until_ready(self._moments)  # a queue of pieces would grow with the catalogue
         self._moments = _add(
             self._moments,
-            self._padded,
+            self._axes,
             self._slots,
-            [padded(np.clip(x, axis[0], axis[-1]), size) for x, axis in zip(points, self._edges, strict=True)],
+            [padded(x, size) for x in points],
             padded(weight, size, 0.0),
             None if group is None else padded(group, size),
         )
@@ -96,5 +127,8 @@ class Accumulator:
         ]
         to_weights = _TO_WEIGHTS
         if len(nodes) == 2:
-            nodes, to_weights = [nodes[0].repeat(ORDER, 1), np.tile(nodes[1], ORDER)], np.kron(to_weights, to_weights)
+            nodes, to_weights = (
+                [nodes[0].repeat(ORDER, 1), np.tile(nodes[1], ORDER)],
+                np.kron(to_weights, to_weights),
+            )
         return [axis.ravel() for axis in nodes], (moments[:, used] @ to_weights).reshape(len(moments), -1)

@@ -40,6 +40,10 @@ class Curve(Model):
         """Those breakpoints that do not move with the parameters, which a summary can follow."""
         return ()
 
+    def unpack(self, x: Array) -> dict[str, Array]:
+        """Name the elements of a parameter vector."""
+        raise NotImplementedError
+
     def observed(self, sample: Sample) -> "Curve":
         """The distribution of the sample's measured magnitudes."""
         return self
@@ -58,7 +62,9 @@ class Curve(Model):
     def block_sum(self, params: Params, mesh: Mesh, block: Block) -> Array:
         """One block's part of ln L."""
         windows = self.log_integrals(params, mesh, block.bright, block.faint)
-        return (block.mag_weight * self.log_phi(params, block.mag)).sum() - (block.window_weight * windows).sum()
+        return (block.mag_weight * self.log_phi(params, block.mag)).sum() - (
+            block.window_weight * windows
+        ).sum()
 
     def total(self, params: Params, terms: Terms) -> Array:
         """ln L from its terms."""
@@ -77,7 +83,9 @@ class Curve(Model):
         if self.smooth and not self.breaks:
             return curve.total(params, data.terms)
         if data.concrete:
-            return curve.total(params, make_terms(data, LEVELS[0] if self.smooth else PER_GALAXY, self.breaks))
+            return curve.total(
+                params, make_terms(data, LEVELS[0] if self.smooth else PER_GALAXY, self.breaks)
+            )
         return curve.block_sum(params, data.fine_mesh, galaxy_block(data.galaxies(), data.two_limits))
 
 
@@ -94,11 +102,16 @@ class Convolved(Curve):
     curve: Curve
     sigma: Array
 
+    def unpack(self, x: Array) -> dict[str, Array]:
+        return self.curve.unpack(x)
+
     def log_phi(self, params: Params, mag: Array) -> Array:
         frozen = jax.lax.stop_gradient(params)
 
         def slope(u: Array) -> Array:
-            return jax.jvp(lambda v: self.curve.log_phi(frozen, mag + self.sigma * v), (u,), (jnp.ones_like(u),))[1]
+            return jax.jvp(
+                lambda v: self.curve.log_phi(frozen, mag + self.sigma * v), (u,), (jnp.ones_like(u),)
+            )[1]
 
         def climb(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
             u = state[0]

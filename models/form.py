@@ -29,7 +29,9 @@ class Form(Curve):
     ordered: ClassVar[tuple[str, str] | None] = None
 
     def __check_init__(self) -> None:
-        if not self.parameters or not all(isinstance(p, Parameter | Magnitude) for p in self.parameters.values()):
+        if not self.parameters or not all(
+            isinstance(p, Parameter | Magnitude) for p in self.parameters.values()
+        ):
             raise InputError(f"{type(self).__name__}.parameters must map names to Parameter or Magnitude.")
 
     def place(self, sample: Sample) -> dict[str, Parameter]:
@@ -37,7 +39,6 @@ class Form(Curve):
         return {name: parameter.place(sample) for name, parameter in self.parameters.items()}
 
     def unpack(self, x: Array) -> dict[str, Array]:
-        """Name the elements of a parameter vector."""
         return {name: x[k] for k, name in enumerate(self.parameters)}
 
     def starts(self, sample: Sample, maximum_of: Callable[["Form"], Start]) -> list[Start]:
@@ -59,5 +60,7 @@ class Form(Curve):
         if not sample.mag_error:
             return self
         if type(self).breakpoints is not Curve.breakpoints:
-            raise InputError(f"{self.name} has breakpoints, so it cannot be convolved with a magnitude error.")
+            raise InputError(
+                f"{self.name} has breakpoints, so it cannot be convolved with a magnitude error."
+            )
         return Convolved(self, np.asarray(sample.mag_error))

@@ -64,7 +64,15 @@ class DoubleSchechter(Form):
         alpha, m_star = single["alpha"], single["m_star"]
         faint_end = sample.high.mag - m_star
         # The other component's slope, and where the two cross, relative to the single fit's.
-        others = [(1.5, -1.0), (4.0, -2.0), (8.0, -2.7), (2.0, -3.5), (1.0, 1.0), (-0.7, 2.0), (-2.0, faint_end - 1)]
+        others = [
+            (1.5, -1.0),
+            (4.0, -2.0),
+            (8.0, -2.7),
+            (2.0, -3.5),
+            (1.0, 1.0),
+            (-0.7, 2.0),
+            (-2.0, faint_end - 1),
+        ]
         return [
             {
                 "alpha_1": alpha + max(change, 0),

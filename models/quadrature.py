@@ -56,7 +56,9 @@ def log_integrals(
     panels, windows = edges.size - 1, faint.size
 
     def panel_of(mag: Array) -> Array:
-        return (mag[None, :] >= edges[1:-1, None]).sum(0, dtype=jnp.int32)
+        return jnp.searchsorted(
+            edges[1:-1], mag, side="right", method="compare_all" if panels < 128 else "scan"
+        )
 
     last = panel_of(faint)
     if bright is None:
@@ -96,7 +98,11 @@ def _integrate(
 
     # Far out in the tail a form may overflow, which would spoil the derivatives: do not go there.
     empty = ((high <= brightest) & ~(top > reference - _NEGLIGIBLE)) | (top == -jnp.inf)
-    start, width, top = jnp.where(empty, brightest, start), jnp.where(empty, 0.0, width), jnp.where(empty, reference, top)
+    start, width, top = (
+        jnp.where(empty, brightest, start),
+        jnp.where(empty, 0.0, width),
+        jnp.where(empty, reference, top),
+    )
 
     nodes = start[None, :] + (_ABSCISSAE[:, None] + 1) / 2 * width[None, :]
     mass = (_WEIGHTS[:, None] / 2 * jnp.exp(log_phi(params, nodes) - top[None, :])).sum(0)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from .arrays import Array, Floats, Ints, as_floats, slices
+from .arrays import CHUNK, Array, Floats, Ints, as_floats, slices
 from .errors import InputError, name_rows
 from .geometry import Survey
 from .quadrature import Mesh
@@ -120,15 +120,19 @@ class Sample:
 
     def _measure(self) -> None:
         """Check every galaxy and find the sample's extent, in one pass."""
-        lows, highs, sums = [], [], []
+        lows, highs, sums, ends = [], [], [], []
         for part, galaxies in self.chunks():
             self._check(part.start, galaxies)
             lows.append([column.min() for column in galaxies])
             highs.append([column.max() for column in galaxies])
+            ends.append([part.start + int(galaxies.mag.argmin()), part.start + int(galaxies.mag.argmax())])
             sums.append([galaxies.weight.sum(), galaxies.mag.sum()])
         self.low, self.high = Galaxies(*np.min(lows, axis=0)), Galaxies(*np.max(highs, axis=0))
+        # The positions of the brightest and the faintest galaxy.
+        self.extremes = ends[np.argmin(lows, axis=0)[0]][0], ends[np.argmax(highs, axis=0)[0]][1]
         self.mean_weight, self.mean_mag = (np.sum(sums, axis=0) / len(self)).tolist()
         self.weighted = bool(self.high.weight > self.low.weight)
+        self.brightest_limit = self.low.bright
         self.two_limits = bool(self.high.bright > -np.inf)
         if self.high.faint - self.low.mag > MAX_SPAN:
             raise InputError(
@@ -162,12 +166,14 @@ class Sample:
             mag,
             np.broadcast_to(-np.inf, mag.shape) if self.abs_bright is None else self.abs_bright[index],
             self.abs_faint[index],
-            np.broadcast_to(1.0, mag.shape) if self.weights is None else self.weights[index] / self.mean_weight,
+            np.broadcast_to(1.0, mag.shape)
+            if self.weights is None
+            else self.weights[index] / self.mean_weight,
         )
 
-    def chunks(self) -> Iterator[tuple[slice, Galaxies]]:
+    def chunks(self, size: int = CHUNK) -> Iterator[tuple[slice, Galaxies]]:
         """Every galaxy, a piece at a time."""
-        return ((part, self.galaxies(part)) for part in slices(len(self)))
+        return ((part, self.galaxies(part)) for part in slices(len(self), size))
 
     def rows(self, index: Ints) -> list[int]:
         """The rows of the file, counted from 1, of the galaxies at these positions."""
@@ -206,4 +212,4 @@ class Sample:
         return self
 
 
-_LEAVES = ("abs_mag", "abs_faint", "abs_bright", "weights", "mean_weight")
+_LEAVES = ("abs_mag", "abs_faint", "abs_bright", "weights", "mean_weight", "brightest_limit")

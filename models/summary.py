@@ -14,7 +14,7 @@ import numpy as np
 from .arrays import Array, Floats, Ints, padded, standard_size
 from .chebyshev import ORDER, Accumulator, cell_edges, cell_of
 from .quadrature import PANELS, Mesh, make_mesh
-from .windows import Line, find_lines, sort_onto
+from .windows import Line, count_scattered, find_lines, sort_onto
 
 if TYPE_CHECKING:
     from .sample import Galaxies, Sample
@@ -73,7 +73,11 @@ def stack(block: Block, size: int, least: int = 1) -> tuple[Block, int]:
     count = standard_size(used, least)
 
     def cut(values: Array, fill: float | None = None) -> Array:
-        return None if values is None else padded(values, count * size, fill).reshape(*values.shape[:-1], count, size)
+        return (
+            None
+            if values is None
+            else padded(values, count * size, fill).reshape(*values.shape[:-1], count, size)
+        )
 
     weights = cut(block.mag_weight, 0.0), cut(block.window_weight, 0.0)
     return Block(cut(block.mag), weights[0], cut(block.bright), cut(block.faint), weights[1]), used
@@ -81,7 +85,13 @@ def stack(block: Block, size: int, least: int = 1) -> tuple[Block, int]:
 
 def galaxy_block(galaxies: "Galaxies", two_limits: bool) -> Block:
     """One term a galaxy."""
-    return Block(galaxies.mag, galaxies.weight, galaxies.bright if two_limits else None, galaxies.faint, galaxies.weight)
+    return Block(
+        galaxies.mag,
+        galaxies.weight,
+        galaxies.bright if two_limits else None,
+        galaxies.faint,
+        galaxies.weight,
+    )
 
 
 def make_terms(sample: "Sample", level: Level, breaks: tuple[float, ...] = (), least: int = 1) -> Terms:
@@ -121,7 +131,7 @@ def summarise(
                     total.add([line.position(galaxies)], galaxies.weight * on, group)
             plane.add(galaxies, np.flatnonzero(scattered), group)
             if sample.two_limits:
-                log_widths += _log_width(galaxies.bright, galaxies.faint) @ galaxies.weight
+                log_widths += (log_width(galaxies.bright, galaxies.faint) * galaxies.weight).sum()
 
         (mag,), mag_weight = mags.finish()
         pieces = plane.finish()
@@ -129,12 +139,13 @@ def summarise(
             (t,), weight = total.finish()
             pieces.append((*line.windows(t), weight))
     bright, faint, weight = (np.concatenate(column, axis=-1) for column in zip(*pieces, strict=True))
-    constant = _log_width(bright, faint) @ weight.sum(0) - log_widths
+    constant = log_width(bright, faint) @ weight.sum(0) - log_widths
     rows = 0 if groups is None else slice(None)
     return Block(mag, mag_weight[rows], bright if sample.two_limits else None, faint, weight[rows]), constant
 
 
-def _log_width(bright: Floats, faint: Floats) -> Floats:
+def log_width(bright: Floats, faint: Floats) -> Floats:
+    """ln of each window's width; 0 for an open one."""
     return np.log(faint - bright, where=bright > -np.inf, out=np.zeros(len(faint)))
 
 
@@ -145,17 +156,17 @@ class _Plane:
         self._groups = groups
         self._kept: list[tuple[Floats, Floats, Floats]] = []
         self._total: Accumulator | None = None
-        if len(lines) == 1:
+        if not count_scattered(sample):
             return
         # Far beyond the galaxies, a bright limit is a stand-in for none: such windows are kept.
-        self._reach = min(max(lines[-1].low, sample.low.mag - 30), sample.high.bright)
+        self._reach = min(max(sample.low.bright, sample.low.mag - 30), sample.high.bright)
         self._edges = [
             cell_edges(self._reach, sample.high.bright, cell, breaks),
             cell_edges(sample.low.faint, sample.high.faint, cell, breaks),
         ]
         counts = np.zeros([len(axis) - 1 for axis in self._edges], int)
         for _, galaxies in sample.chunks():
-            np.add.at(counts, self._cells(galaxies, sort_onto(lines, galaxies)[-1]), 1)
+            np.add.at(counts, self._cells(galaxies, np.flatnonzero(sort_onto(lines, galaxies)[-1])), 1)
         self._crowded = counts > ORDER**2
         if self._crowded.any():
             self._total = Accumulator(self._edges, groups, self._crowded)

@@ -51,11 +51,26 @@ class Line(NamedTuple):
 
 
 def find_lines(sample: "Sample") -> list[Line]:
-    """The lines that this sample's windows may lie on."""
-    return sample.cached("lines", lambda: _find_lines(sample))
+    """The lines that hold any of this sample's windows."""
+    return sample.cached("lines", lambda: _census(sample))[0]
 
 
-def _find_lines(sample: "Sample") -> list[Line]:
+def count_scattered(sample: "Sample") -> int:
+    """How many windows lie on no line."""
+    return sample.cached("lines", lambda: _census(sample))[1]
+
+
+def _census(sample: "Sample") -> tuple[list[Line], int]:
+    lines = _candidates(sample)
+    if len(lines) == 1:
+        return lines, 0
+    counts = np.sum(
+        [[np.count_nonzero(on) for on in sort_onto(lines, part)] for _, part in sample.chunks()], axis=0
+    )
+    return [line for line, count in zip(lines, counts[:-1], strict=True) if count], int(counts[-1])
+
+
+def _candidates(sample: "Sample") -> list[Line]:
     low, high = sample.low, sample.high
     fixed_bright = Line(low.bright, 0.0, False, True, low.faint, high.faint)
     if low.bright == high.bright:

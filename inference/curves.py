@@ -1,0 +1,194 @@
+"""Fits of the parametric forms and the spline: status, errors and criteria at the maximum."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..models.arrays import Floats
+from ..models.errors import name_rows
+from ..models.form import Form, Start
+from ..models.sample import Sample
+from ..models.spline import MAX_KNOTS, MIN_KNOTS, Spline, SplineBasis
+from ..models.summary import LEVELS
+from .criteria import make_fit
+from .optimise import Point
+from .result import Fit
+from .search import Maximum, Search
+from .step_solver import most_bins
+
+_PATIENCE = 6  # knot numbers tried beyond the best
+_SPLINE_BOUND = 2000.0  # in ln phi
+
+
+class _Assessment(NamedTuple):
+    status: str
+    covariance: Floats
+    penalty: float
+    notes: list[str]
+
+
+def judge(search: Search, point: Point, names: list[str]) -> tuple[str, str]:
+    """The status of a point, and a sentence about it unless it is a proper maximum."""
+    if not np.isfinite(point.loss):
+        return "failed", "ln L or its derivatives are not finite where the search starts."
+    free = search.free
+    x, low, high = point.x[free], search.low[free], search.high[free]
+    if bound := [names[k] for k in free[(x <= low) | (x >= high)]]:
+        return "boundary", f"{' and '.join(bound)} ran to a bound: the data do not constrain this model."
+    curvatures, axes = np.linalg.eigh(point.hessian[np.ix_(free, free)])
+    variances = 1 / np.maximum(np.abs(curvatures), 1e-30)
+    # A maximum on a kink keeps a small gradient, so allow for a step of a fifth of an error.
+    if (point.gradient[free] @ axes) ** 2 @ variances > 0.04:
+        return "not_converged", "The search stopped short of a maximum."
+    if curvatures[0] <= 0 or (axes**2 @ variances > (high - low) ** 2).any():
+        return (
+            "singular",
+            "The Hessian is singular: the data do not constrain some combination of the parameters.",
+        )
+    return "converged", ""
+
+
+def _assess(search: Search, maximum: Maximum, names: list[str]) -> _Assessment:
+    """With unequal weights the covariance is the sandwich J^-1 V J^-1, and AIC's penalty is tr(J^-1 V)."""
+    point, free = maximum.point, search.free
+    status, note = judge(search, point, names)
+    if status == "converged" and not maximum.accurate:
+        status, note = (
+            "inaccurate",
+            "ln L did not settle as its integrals were refined. Declare the form's breakpoints.",
+        )
+    if status != "converged":
+        penalty = np.nan if search.sample.weighted else len(free)
+        return _Assessment(status, np.full(point.hessian.shape, np.nan), penalty, [note])
+    covariance, penalty = np.zeros(point.hessian.shape), float(len(free))
+    covariance[np.ix_(free, free)] = np.linalg.inv(point.hessian[np.ix_(free, free)])
+    if search.sample.weighted:
+        weighted = (weight[:, None] * scores for weight, _, scores in search.scores(point.x, maximum.level))
+        ratio = covariance @ sum(scores.T @ scores for scores in weighted)
+        covariance, penalty = ratio @ covariance, float(np.trace(ratio))
+    return _Assessment(status, covariance, penalty, [])
+
+
+def _dominant(search: Search, point: Point, covariance: Floats) -> list[str]:
+    """Name the brightest and faintest galaxies that each move the parameters by more than their error."""
+    mag, found = search.sample.abs_mag, {}
+    inverse = np.linalg.inv(point.hessian)
+    precision = np.linalg.inv(covariance)
+
+    def shift(galaxy: int) -> float:
+        step = inverse @ search.pull(point.x, galaxy)
+        return float(np.sqrt(abs(step @ precision @ step)))
+
+    for sign, extreme in zip((1, -1), search.sample.extremes, strict=True):
+        if shift(extreme) > 1:
+            nearest = np.argpartition(sign * mag, min(20, len(mag)) - 1)[:20]
+            found |= {galaxy: size for galaxy in nearest.tolist() if (size := shift(galaxy)) > 1}
+    if not found:
+        return []
+    worst = sorted(found, key=lambda galaxy: -found[galaxy])
+    return [
+        f"Single galaxies dominate this fit: {name_rows(search.sample.rows(np.array(worst)))}. Leaving out the first "
+        f"(M = {mag[worst[0]]:.2f}) would move the parameters by about {found[worst[0]]:.1f} times their error or more."
+    ]
+
+
+def _path(maximum: Maximum) -> dict[str, int | str]:
+    return {"path": "summary" if LEVELS[maximum.level].cell else "per_galaxy", "level": maximum.level}
+
+
+def form_search(form: Form, sample: Sample) -> Search:
+    placed = form.place(sample).values()
+
+    def relabel(x: Floats) -> Floats | None:
+        params = form.unpack(x)
+        if form.ordered is None or params[form.ordered[0]] >= params[form.ordered[1]]:
+            return None
+        return np.array([form.swapped(params)[name] for name in params])
+
+    low, high = np.array([p.low for p in placed], float), np.array([p.high for p in placed], float)
+    return Search(form.observed(sample), sample, low, high, form.breaks, relabel)
+
+
+def _form_starts(form: Form, sample: Sample) -> list[Floats]:
+    def maximum_of(simpler: Form) -> Start:
+        return simpler.unpack(form_search(simpler, sample).best(0, _form_starts(simpler, sample)).x)
+
+    placed = form.place(sample)
+    return [
+        np.array([start.get(name, p.start) for name, p in placed.items()], float)
+        for start in form.starts(sample, maximum_of)
+    ]
+
+
+def fit_form(form: Form, sample: Sample) -> Fit:
+    search = form_search(form, sample)
+    maximum = search.maximise(_form_starts(form, sample))
+    point = maximum.point
+    status, covariance, penalty, notes = _assess(search, maximum, list(form.parameters))
+    if status == "converged":
+        notes += _dominant(search, point, covariance)
+    failed = status == "failed"
+    return make_fit(
+        form,
+        sample,
+        status=status,
+        params=form.unpack([np.nan if failed else float(value) for value in point.x]),
+        covariance=covariance,
+        log_likelihood=np.nan if failed else -float(point.loss),
+        n_params=len(point.x),
+        penalty=penalty,
+        notes=notes,
+        details=_path(maximum),
+    )
+
+
+def spline_search(spline: Spline, sample: Sample, ln_phi: Floats) -> tuple[Search, Floats]:
+    """The search and its start. The scale is arbitrary, so the knot nearest the mean magnitude is held."""
+    basis = SplineBasis.on(spline.positions)
+    held = np.abs(spline.positions - sample.mean_mag).argmin()
+    start, bound = np.zeros((2, len(basis.positions)))
+    start[: len(ln_phi)], bound[: len(ln_phi)] = ln_phi - ln_phi[held], _SPLINE_BOUND
+    bound[held] = 0.0
+    return Search(basis, sample, -bound, bound, spline.breaks), start
+
+
+def _spline_fit(spline: Spline, search: Search, maximum: Maximum) -> Fit:
+    knots = len(spline.positions)
+    status, covariance, penalty, notes = _assess(search, maximum, [f"ln_phi[{k}]" for k in range(knots)])
+    return make_fit(
+        spline,
+        search.sample,
+        status=status,
+        params={"ln_phi": maximum.point.x[:knots]},
+        covariance=covariance[:knots, :knots],
+        log_likelihood=-float(maximum.point.loss),
+        n_params=knots - 1,
+        penalty=penalty,
+        notes=notes,
+        details={"knots": knots, "positions": spline.positions, **_path(maximum)},
+    )
+
+
+def fit_spline(model: Spline, sample: Sample) -> Fit:
+    """Fit the given knots, or ever more of them until AIC has not improved for a while."""
+    most = min(MAX_KNOTS, max(most_bins(sample), MIN_KNOTS))
+    tried: list[tuple[Fit, Search, Floats]] = []
+    previous = np.array([sample.low.mag, sample.high.mag]), np.array([sample.low.mag, sample.high.mag])
+    for knots in [model.knots] if model.knots else range(MIN_KNOTS, most + 1):
+        spline = model.resolve(sample, knots)
+        search, start = spline_search(spline, sample, np.interp(spline.positions, *previous))
+        point = search.best(0, [start])
+        tried.append((_spline_fit(spline, search, Maximum(point, 0, True)), search, point.x))
+        best, search, x = min(tried, key=lambda each: (each[0].status != "converged", each[0].aic))
+        previous = best.positions, best.params["ln_phi"]
+        if knots >= best.knots + _PATIENCE:
+            break
+    fit = _spline_fit(model.resolve(sample, best.knots), search, search.maximise([x]))
+    curve = {
+        key: np.array([getattr(each[0], key) for each in tried]) for key in ("knots", "log_likelihood", "aic")
+    }
+    notes = fit.notes
+    if not model.knots and fit.knots == most:
+        notes += (f"AIC is least at the most knots tried ({most}): it has no minimum.",)
+    return replace(fit, notes=notes, details={**fit.details, "scan": curve})

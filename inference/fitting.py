@@ -1,0 +1,54 @@
+"""`fit`: the one door to maximum likelihood for every model."""
+
+from typing import Any
+
+from ..models.cosmic_variance import CosmicVariance
+from ..models.curve import require_sample
+from ..models.errors import InputError
+from ..models.form import Form
+from ..models.model import Model
+from ..models.sample import Sample
+from ..models.spline import Spline
+from ..models.stepwise import Stepwise
+from .curves import fit_form, fit_spline
+from .result import Fit
+from .runtime import Device, running_on
+from .scan import Scan, scan_steps
+from .steps import fit_steps
+
+MIN_GALAXIES = 4
+
+
+def fit(model: Model, data: Any, *, device: Device = None) -> Fit:
+    """Maximise the likelihood of `model` for a `Sample` or `Fields`. No starting values are needed.
+
+    Check `status` on the result: a fit that went wrong says so there and in `notes`, and raises nothing.
+    """
+    with running_on(device):
+        if isinstance(model, CosmicVariance):
+            from .variance import fit_variance
+
+            return fit_variance(model, data)
+        return fit_shape(model, data)
+
+
+def fit_shape(model: Model, sample: Sample) -> Fit:
+    """Fit a luminosity function without its normalisation."""
+    if not isinstance(model, Form | Spline | Stepwise):
+        raise InputError(f"Give a model, such as Schechter() with its brackets, not {model!r}.")
+    require_sample(model, sample)
+    if len(sample) < MIN_GALAXIES or sample.high.mag - sample.low.mag < 1e-3:
+        raise InputError(
+            f"A fit needs at least {MIN_GALAXIES} galaxies of differing magnitudes; there are {len(sample)}, "
+            f"from {sample.low.mag:g} to {sample.high.mag:g}."
+        )
+    if isinstance(model, Form):
+        return fit_form(model, sample)
+    if isinstance(model, Spline):
+        return fit_spline(model, sample)
+    return fit_steps(model.resolve(sample), sample) if model.bins else scan_steps(sample)
+
+
+def scan_bins(sample: Sample, *, device: Device = None) -> Scan:
+    """Fit the steps for every number of bins K from 2 to min(2 sqrt N, N / 2)."""
+    return Scan(fit(Stepwise(), sample, device=device))

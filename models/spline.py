@@ -1,0 +1,107 @@
+"""A natural cubic spline in ln phi: a flexible yardstick that, unlike steps, is smooth."""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+
+from .arrays import Array, Floats, Params, standard_size
+from .curve import Curve
+from .errors import InputError, whole_number
+from .sample import Sample
+
+MIN_KNOTS, MAX_KNOTS = 3, 32
+
+
+class SplineBasis(Curve):
+    """A spline whose knots are data, padded to a standard number so that one compilation serves many.
+
+    Attributes:
+        positions: The knots, the last repeated as padding.
+        table: Polynomial coefficients by interval, power and knot. The outer intervals are straight.
+    """
+
+    positions: Array
+    table: Array
+
+    @classmethod
+    def on(cls, positions: Floats) -> "SplineBasis":
+        count = len(positions)
+        size, unit = standard_size(count, 16), np.eye(count)
+        # Second derivatives per unit knot spacing, zero at both ends.
+        band = (4 * unit + np.eye(count, k=1) + np.eye(count, k=-1))[1:-1, 1:-1]
+        bend = np.pad(np.linalg.solve(band, 6 * np.diff(unit, 2, axis=0)), ((1, 1), (0, 0)))
+        slope = np.diff(unit, axis=0) - (2 * bend[:-1] + bend[1:]) / 6
+        inner = np.stack([unit[:-1], slope, bend[:-1] / 2, np.diff(bend, axis=0) / 6], axis=1)
+        table = np.zeros((size + 1, 4, size))
+        table[1:count, :, :count] = inner
+        table[0, :2, :count] = unit[0] - slope[0], slope[0]
+        table[count:, :2, :count] = unit[-1], np.arange(4) @ inner[-1]
+        return cls(np.pad(positions, (0, size - count), mode="edge"), table)
+
+    def unpack(self, x: Array) -> dict[str, Array]:
+        return {"ln_phi": x}
+
+    def log_phi(self, params: Params, mag: Array) -> Array:
+        values = jnp.asarray(params["ln_phi"])
+        coefficients = (self.table[:, :, : len(values)] @ values).T
+        first, step = self.positions[0], self.positions[1] - self.positions[0]
+        place = (mag - first) / step
+        start = jnp.clip(jnp.floor(place), -1, jnp.round((self.positions[-1] - first) / step))
+        t, interval = place - start, start.astype(jnp.int32) + 1
+        a, b, c, d = (row.at[interval].get(mode="clip", wrap_negative_indices=False) for row in coefficients)
+        return a + t * (b + t * (c + t * d))
+
+    def breakpoints(self, params: Params) -> Array:
+        return self.positions
+
+
+class Spline(Curve):
+    """A natural cubic spline through `ln_phi` at evenly spaced knots, and straight beyond them.
+
+    Args:
+        knots: How many. By default `fit` chooses by AIC.
+        span: The first and last knot. By default the brightest and the faintest galaxy.
+    """
+
+    knots: int | None = eqx.field(static=True)
+    span: tuple[float, float] | None = eqx.field(static=True)
+    smooth = True
+
+    def __init__(self, knots: int | None = None, *, span: tuple[float, float] | None = None) -> None:
+        self.knots = None if knots is None else whole_number("knots", knots, MIN_KNOTS, MAX_KNOTS)
+        self.span = None if span is None else (float(span[0]), float(span[1]))
+        if self.span and not -np.inf < self.span[0] < self.span[1] < np.inf:
+            raise InputError(
+                f"A spline must span a range of magnitudes, from bright to faint, not {self.span}."
+            )
+
+    def resolve(self, sample: Sample, knots: int | None = None) -> "Spline":
+        """The same spline with its knots placed."""
+        return Spline(self.knots or knots, span=self.span or (sample.low.mag, sample.high.mag))
+
+    @property
+    def positions(self) -> Floats:
+        if self.knots is None or self.span is None:
+            raise InputError("This spline's knots are not placed yet: give knots and span, or use fit.model.")
+        return np.linspace(*self.span, self.knots)
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        return tuple(self.positions.tolist())
+
+    def breakpoints(self, params: Params) -> Array:
+        return self.positions
+
+    def log_phi(self, params: Params, mag: Array) -> Array:
+        if jnp.shape(params["ln_phi"]) != self.positions.shape:
+            raise InputError(f"ln_phi must have {self.knots} values, one a knot.")
+        return SplineBasis.on(self.positions).log_phi(params, mag)
+
+    def log_likelihood(self, params: Params, data: Sample) -> Array:
+        """ln L; minus infinity if phi does not fall towards an open bright end."""
+        placed = (
+            self.resolve(data, len(params["ln_phi"])) if isinstance(data, Sample) and data.concrete else self
+        )
+        value = Curve.log_likelihood(placed, params, data)
+        at_end, beyond = placed.log_phi(params, placed.positions[0] - np.arange(2.0))
+        return jnp.where((beyond >= at_end) & jnp.isinf(data.brightest_limit), -jnp.inf, value)
