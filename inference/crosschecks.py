@@ -1,0 +1,92 @@
+"""Estimates of the luminosity function that assume no form, to set beside the fits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..models.arrays import Floats
+from ..models.errors import InputError
+from ..models.sample import Sample
+from .crosschecks_bins import Binned, choose_edges
+from .crosschecks_cminus import c_minus
+from .crosschecks_vmax import describe_test, volume_checks
+
+
+@dataclass(frozen=True)
+class CrossChecks:
+    """1/Vmax, the V/Vmax test and C-minus.
+
+    Attributes:
+        edges: Of the bins, in absolute magnitude.
+        c_minus: C-minus in those bins, as a shape that integrates to 1.
+        magnitudes: Up to 1000 of the galaxies' magnitudes, rising.
+        cumulative: C-minus's fraction of galaxies at least that bright; NaN beyond a gap.
+        vmax: 1/Vmax in the bins; None for a sample without distances.
+        vmax_is_density: Whether `vmax` is per Mpc^3, which needs an area. Otherwise it is a shape.
+        v_over_vmax: The mean of V/Vmax; NaN without distances, like its error.
+        v_over_vmax_error: For a uniform, unclustered sample.
+        verdict: The V/Vmax test in a sentence; empty without distances.
+        notes: What the user should know, in whole sentences.
+    """
+
+    edges: Floats
+    c_minus: Binned
+    magnitudes: Floats
+    cumulative: Floats
+    vmax: Binned | None
+    vmax_is_density: bool
+    v_over_vmax: float
+    v_over_vmax_error: float
+    verdict: str
+    notes: tuple[str, ...]
+
+
+def cross_checks(sample: Sample, edges: Any = None) -> CrossChecks:
+    """Estimate the luminosity function by 1/Vmax and by C-minus, and test V/Vmax.
+
+    Args:
+        sample: Without a `survey`, it gets C-minus only.
+        edges: Rising absolute magnitudes. By default the bins are 0.5 mag wide, or 0.25 from 10,000 galaxies.
+    """
+    if not isinstance(sample, Sample):
+        raise InputError(
+            f"cross_checks needs a Sample, such as read_catalog gives, not {type(sample).__name__}."
+        )
+    edges = choose_edges(sample, edges)
+    product, notes = c_minus(sample, edges), []
+    if not product.converged:
+        notes.append(
+            "C-minus did not converge, because the galaxies' windows barely overlap, and is not given."
+        )
+    elif product.cut_off:
+        notes.append(
+            f"C-minus leaves out {product.cut_off} of {len(sample)} galaxies: their windows do not tie their "
+            "density to the others'."
+        )
+    vmax, area, mean, error, verdict = None, None, np.nan, np.nan, ""
+    if sample.survey is not None:
+        area = sample.survey.area
+        vmax, mean, error, left_out = volume_checks(sample, sample.survey, edges)
+        vmax, verdict = vmax.as_shape() if area is None else vmax.scaled(1 / area), describe_test(mean, error)
+        if left_out:
+            notes.append(
+                f"1/Vmax leaves out {left_out} of {len(sample)} galaxies, at magnitudes that part of the survey "
+                "could not have seen at any distance."
+            )
+    if sample.mag_error:
+        notes.append(
+            "1/Vmax and C-minus are not corrected for magnitude errors, which raise their bright end."
+        )
+    return CrossChecks(
+        edges=edges,
+        c_minus=product.binned,
+        magnitudes=product.magnitudes,
+        cumulative=product.cumulative,
+        vmax=vmax,
+        vmax_is_density=area is not None,
+        v_over_vmax=mean,
+        v_over_vmax_error=error,
+        verdict=verdict,
+        notes=tuple(notes),
+    )
