@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..models.arrays import Bools, Floats, Ints, slices
+from ..models.arrays import Array, Bools, Floats, Ints, slices
 from ..models.sample import ROUNDING, Sample
 from .crosschecks_bins import Binned, bin_index, per_magnitude
 
@@ -69,7 +69,7 @@ def _linked(start: Ints, stop: Ints, pivot: int) -> Bools:
         new = np.r_[reach[0] : low, high : reach[1]]
         low, high = reach
         reach = (min(low, start[new].min()), max(high, stop[new].max()))
-    linked = np.arange(len(start)) == pivot
+    linked: Bools = np.arange(len(start)) == pivot
     waiting = np.arange(low, high)
     for _ in range(MAX_LINKS):
         before = np.concatenate([[0], np.cumsum(linked)])
@@ -136,7 +136,7 @@ def _gram(columns: Ints, terms: Floats, size: int) -> Floats:
     return product
 
 
-def _invert(hessian: Floats, counts: Floats) -> Floats:
+def _invert(hessian: Floats, counts: Array) -> Floats:
     """The inverse of a Hessian that is blind to a common factor, once that factor is held."""
     inverse: Floats = np.linalg.inv(hessian + np.outer(counts, counts) / counts.sum()).astype(float)
     return inverse
@@ -183,7 +183,7 @@ def _binned(
 ) -> tuple[Ints, Floats, Floats]:
     """Each bin's count, mass and error. The error is relative to the mean logarithm over the galaxies."""
     counts = np.bincount(index[windows.own], minlength=bins + 1)
-    sums = np.bincount(index, mass, bins + 1)
+    sums: Array = np.bincount(index, mass, bins + 1)
     hessian, scores = _information(windows, mass, cell, sandwich=bool(np.ptp(windows.weight)))
     in_cells = np.bincount(cell[windows.own], windows.weight)
     cell_bin = index[np.searchsorted(cell, np.arange(len(in_cells)))]

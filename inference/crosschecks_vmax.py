@@ -85,7 +85,8 @@ def describe_test(mean: float, error: float) -> str:
     if np.isnan(mean):
         return "V/Vmax is undefined: no galaxy could have been seen at any other distance."
     sigmas = (mean - 0.5) / error
-    value = f"The mean V/Vmax is {mean:.{max(3, 1 - int(np.floor(np.log10(error))))}f} +- {error:.2g}"
+    digits = 1 - int(np.floor(np.log10(error)))
+    value = f"The mean V/Vmax is {mean:.{digits}f} +- {error:.{digits}f}"
     if abs(sigmas) < 2:
         return f"{value}, consistent with the 0.5 of a uniform, complete sample."
     side, cause = ("above", "rises") if sigmas > 0 else ("below", "falls")

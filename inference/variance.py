@@ -119,7 +119,8 @@ def _shrink(fields: Fields, peak: Profile, errors: Array) -> dict[str, Array]:
     """The mean and dispersion of each field's true logarithm, given sigma_v. The error of mu is included."""
     mu, variance = peak.mu[:, None], peak.variance[:, None]
     if fields.counted:
-        shift, shrinkage = variance * peak.pulls[:, 0], 1 + variance * peak.pulls[:, 1]
+        pull, stiffness = peak.pulls[..., : len(fields)].swapaxes(0, 1)
+        shift, shrinkage = variance * pull, 1 + variance * stiffness
     else:
         shrinkage = errors / (errors + variance)
         shift = (1 - shrinkage) * (fields.x - mu)
