@@ -22,11 +22,12 @@ _MODULES = {
     "CosmicVariance": "models.cosmic_variance",
     "read_catalog": "survey.catalog",
     "read_fields": "survey.field_table",
-    "mock": "survey.mock",
+    "mock": "simulate",
     "Fit": "inference.result",
     "fit": "inference.fitting",
     "scan_bins": "inference.fitting",
-    "compare": "inference.comparison",
+    "compare": "inference.analysis",
+    "load": "output.saved",
     "posterior": "inference.posterior",
 }
 __all__ = sorted(_MODULES)

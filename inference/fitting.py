@@ -11,6 +11,7 @@ from ..models.sample import Sample
 from ..models.spline import Spline
 from ..models.stepwise import Stepwise
 from .curves import fit_form, fit_spline
+from .normalisation import check_range, normalise
 from .result import Fit
 from .runtime import Device, running_on
 from .scan import Scan, scan_steps
@@ -19,24 +20,26 @@ from .steps import fit_steps
 MIN_GALAXIES = 4
 
 
-def fit(model: Model, data: Any, *, device: Device = None) -> Fit:
+def fit(model: Model, data: Any, *, density_range: Any = None, device: Device = None) -> Fit:
     """Maximise the likelihood of `model` for a `Sample` or `Fields`. No starting values are needed.
 
     Check `status` on the result: a fit that went wrong says so there and in `notes`, and raises nothing.
+    If the sample has an area, `density_range` gives the absolute magnitudes over which densities are quoted.
     """
+    if not isinstance(model, Form | Spline | Stepwise | CosmicVariance):
+        raise InputError(f"Give a model, such as Schechter() with its brackets, not {model!r}.")
     with running_on(device):
         if isinstance(model, CosmicVariance):
             from .variance import fit_variance
 
             return fit_variance(model, data)
-        return fit_shape(model, data)
+        require_sample(model, data)
+        density_range = check_range(data, density_range)
+        return normalise(fit_shape(model, data), data, density_range)
 
 
-def fit_shape(model: Model, sample: Sample) -> Fit:
+def fit_shape(model: Form | Spline | Stepwise, sample: Sample) -> Fit:
     """Fit a luminosity function without its normalisation."""
-    if not isinstance(model, Form | Spline | Stepwise):
-        raise InputError(f"Give a model, such as Schechter() with its brackets, not {model!r}.")
-    require_sample(model, sample)
     if len(sample) < MIN_GALAXIES or sample.high.mag - sample.low.mag < 1e-3:
         raise InputError(
             f"A fit needs at least {MIN_GALAXIES} galaxies of differing magnitudes; there are {len(sample)}, "

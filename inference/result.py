@@ -5,6 +5,7 @@ from typing import Any
 
 from ..models.arrays import Array
 from ..models.model import Model
+from ..models.shown import Result
 
 STATUSES = {
     "converged": "a maximum was found",
@@ -17,7 +18,7 @@ STATUSES = {
 
 
 @dataclass(frozen=True, repr=False)
-class Fit:
+class Fit(Result):
     """A maximum-likelihood fit, in NumPy arrays and Python numbers. A batch adds a leading axis to each.
 
     Attributes:

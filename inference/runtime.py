@@ -1,15 +1,18 @@
 """Where and how work runs: the device, double precision, batches and progress."""
 
+import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import jax
 
-from ..models.errors import InputError
+from ..models.errors import InputError, whole_number
 
 T = TypeVar("T")
+R = TypeVar("R")
 # "cpu", "gpu", "gpu:1", a JAX device, or None for JAX's default.
 Device: TypeAlias = Any
 
@@ -59,6 +62,28 @@ def map_batch(function: Callable[[Any], Any], items: Any) -> Any:
 def batch_size(cost: int) -> int:
     """How many items of about `cost` numbers each to hand to the device at once."""
     return 1 if find_device().platform == "cpu" else int(min(64, max(1, 2**26 // cost)))
+
+
+def concurrently(function: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
+    """Call compiled work on each item: on a CPU from a thread for each core, as one call uses about one."""
+    device = find_device()
+
+    def call(item: T) -> R:
+        with running_on(device):
+            result: R = jax.block_until_ready(function(item))
+            return result
+
+    with ThreadPoolExecutor(os.cpu_count() if device.platform == "cpu" else 1) as pool:
+        try:
+            return [
+                future.result() for future in progress([pool.submit(call, item) for item in items], label)
+            ]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def random_key(seed: int) -> Any:
+    return jax.random.key(whole_number("seed", seed, 0, 2**63 - 1))
 
 
 def progress(items: Iterable[T], label: str) -> Iterable[T]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..models.binning import Binning
 from ..models.sample import Sample
+from ..models.shown import Result
 from ..models.stepwise import MAX_BINS, Stepwise, paper_edges
 from .result import Fit
 from .runtime import progress
@@ -50,7 +51,7 @@ def scan_steps(sample: Sample) -> Fit:
 
 
 @dataclass(frozen=True, repr=False)
-class Scan:
+class Scan(Result):
     """The stepwise fits for K = 2 ... min(2 sqrt N, N / 2).
 
     Attributes:

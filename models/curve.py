@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Params, require_float64
+from .arrays import Array, Floats, Params, require_float64
 from .errors import InputError
 from .model import Model
 from .quadrature import Mesh, log_integrals
@@ -39,6 +39,10 @@ class Curve(Model):
     def breaks(self) -> tuple[float, ...]:
         """Those breakpoints that do not move with the parameters, which a summary can follow."""
         return ()
+
+    def pack(self, params: Params) -> tuple["Curve", Floats]:
+        """The same shape as compiled code takes it, with its parameters in a vector. Leading axes stay."""
+        raise NotImplementedError
 
     def unpack(self, x: Array) -> dict[str, Array]:
         """Name the elements of a parameter vector."""

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from .arrays import Array, Params
+from .arrays import Array, Floats, Params, as_floats
 from .curve import Convolved, Curve
 from .errors import InputError
 from .parameters import Magnitude, Parameter
@@ -37,6 +37,11 @@ class Form(Curve):
     def place(self, sample: Sample) -> dict[str, Parameter]:
         """The parameters' starts and bounds for this sample."""
         return {name: parameter.place(sample) for name, parameter in self.parameters.items()}
+
+    def pack(self, params: Params) -> tuple[Curve, Floats]:
+        if missing := [name for name in self.parameters if name not in params]:
+            raise InputError(f"{self.name} needs a value for {' and '.join(missing)}.")
+        return self, np.stack([as_floats(name, params[name]) for name in self.parameters], axis=-1)
 
     def unpack(self, x: Array) -> dict[str, Array]:
         return {name: x[k] for k, name in enumerate(self.parameters)}

@@ -1,10 +1,12 @@
 """A survey's geometry as plain arrays, so that volumes and mocks need no cosmology library."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import equinox as eqx
+import numpy as np
 
-from .arrays import Floats
+from .arrays import Array, Floats
 
 FULL_SKY = 41252.96124941927  # square degrees
 
@@ -23,6 +25,25 @@ class Geometry(eqx.Module):
     offset: Floats
     volume: Floats
     abs_range: tuple[float, float] = (-float("inf"), float("inf"))
+
+    def visible(self, distance: Array, least: Array, most: Array) -> tuple[Floats, Floats]:
+        """V and Vmax per square degree: where m - M is from `least` to `most`, nearer than `distance` and in all.
+
+        Evolution or a negative K-correction can make m - M fall with distance, so each monotonic stretch is added.
+        """
+        falling = np.diff(self.offset) < 0
+        turns = [0, *(np.flatnonzero(np.diff(falling)) + 1), len(falling)]
+        own = np.interp(distance, self.distance, self.volume)
+        nearer, total = np.zeros((2, *np.shape(most)))
+        for start, stop in pairwise(turns):
+            offset, volume = self.offset[start : stop + 1], self.volume[start : stop + 1]
+            if falling[start]:
+                near, far = np.interp(-most, -offset, volume), np.interp(-least, -offset, volume)
+            else:
+                near, far = np.interp(least, offset, volume), np.interp(most, offset, volume)
+            nearer += np.clip(own, near, far) - near
+            total += far - near
+        return nearer, total
 
 
 @dataclass(frozen=True)

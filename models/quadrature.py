@@ -6,14 +6,14 @@ the mass, of order 1, carries derivatives. So nothing underflows for a galaxy fa
 function restricts the slope, and derivatives of any order cost little to compile.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Params, standard_size
+from .arrays import Array, Floats, Params, standard_size
 
 PANELS = 64
 _ABSCISSAE, _WEIGHTS = np.polynomial.legendre.leggauss(12)
@@ -46,6 +46,17 @@ def make_mesh(brightest: float, faintest: float, panels: int = PANELS, phase: fl
     even = standard_size(int(span / _WIDEST) + len(_TAIL) + 2, panels) - len(_TAIL)
     edges = brightest - _MARGIN + (np.arange(even + 1) - phase) * span / (even - 1)
     return Mesh(np.concatenate([edges[0] - _TAIL, edges]), np.asarray(brightest))
+
+
+def even_cells(low: float, high: float, width: float, breaks: Sequence[float] | Floats = ()) -> Floats:
+    """Edges no farther apart than `width` that include the `breaks` between `low` and `high`."""
+    return np.unique(np.r_[np.linspace(low, high, int((high - low) / width) + 2), np.clip(breaks, low, high)])
+
+
+def gauss_pairs(edges: Array) -> tuple[Array, Array]:
+    """The nodes and weights of the two-point Gauss rule in each cell, a row for each of the two."""
+    half = (edges[1:] - edges[:-1])[None, :] / 2
+    return edges[None, :-1] + half * (1 + np.array([[-1.0], [1.0]]) / np.sqrt(3)), half * np.ones((2, 1))
 
 
 def log_integrals(

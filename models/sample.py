@@ -11,6 +11,7 @@ from .arrays import CHUNK, Array, Floats, Ints, as_floats, slices
 from .errors import InputError, name_rows
 from .geometry import Survey
 from .quadrature import Mesh
+from .shown import Shown
 from .summary import LEVELS, PER_GALAXY, Terms, make_terms
 
 T = TypeVar("T")
@@ -66,7 +67,7 @@ class Galaxies(NamedTuple):
 
 
 @jax.tree_util.register_pytree_node_class
-class Sample:
+class Sample(Shown):
     """A magnitude-limited sample of galaxies. It never changes once made.
 
     It is a pytree that carries its own summary, so it can be an argument of a JAX transformation.
@@ -179,6 +180,17 @@ class Sample:
         """The rows of the file, counted from 1, of the galaxies at these positions."""
         found: list[int] = (index + 1 if self.origin.rows is None else self.origin.rows[index]).tolist()
         return found
+
+    def replaced(self, index: Any = slice(None), *, abs_mag: Any = None, weights: Any = None) -> "Sample":
+        """Some of the galaxies at their own limits, perhaps with new magnitudes or weights, and nothing else."""
+        part = self.galaxies(index)
+        return Sample(
+            part.mag if abs_mag is None else abs_mag,
+            part.faint,
+            part.bright if self.two_limits else None,
+            part.weight if weights is None else weights,
+            mag_error=self.mag_error,
+        )
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Keep something that depends on the galaxies alone."""

@@ -4,7 +4,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Floats, Params, standard_size
+from .arrays import Array, Floats, Params, as_floats, padded, standard_size
 from .curve import Curve
 from .errors import InputError, whole_number
 from .sample import Sample
@@ -92,10 +92,17 @@ class Spline(Curve):
     def breakpoints(self, params: Params) -> Array:
         return self.positions
 
-    def log_phi(self, params: Params, mag: Array) -> Array:
-        if jnp.shape(params["ln_phi"]) != self.positions.shape:
+    def _basis(self, params: Params) -> SplineBasis:
+        if np.shape(params.get("ln_phi", 0))[-1:] != self.positions.shape:
             raise InputError(f"ln_phi must have {self.knots} values, one a knot.")
-        return SplineBasis.on(self.positions).log_phi(params, mag)
+        return SplineBasis.on(self.positions)
+
+    def pack(self, params: Params) -> tuple[Curve, Floats]:
+        basis = self._basis(params)
+        return basis, padded(as_floats("ln_phi", params["ln_phi"]), len(basis.positions), 0.0)
+
+    def log_phi(self, params: Params, mag: Array) -> Array:
+        return self._basis(params).log_phi(params, mag)
 
     def log_likelihood(self, params: Params, data: Sample) -> Array:
         """ln L; minus infinity if phi does not fall towards an open bright end."""

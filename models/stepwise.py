@@ -84,6 +84,15 @@ class Stepwise(Curve):
     def breaks(self) -> tuple[float, ...]:
         return tuple(self.grid.tolist())
 
+    def pack(self, params: Params) -> tuple[Curve, Floats]:
+        """Unconstrained bins, whose heights are NaN, count as empty."""
+        if np.shape(params.get("phi", 0))[-1:] != (len(self.grid) - 1,):
+            raise InputError(f"phi must have {self.bins} values, one a bin.")
+        return self, np.nan_to_num(as_floats("phi", params["phi"]))
+
+    def unpack(self, x: Array) -> dict[str, Array]:
+        return {"phi": x}
+
     def log_phi(self, params: Params, mag: Array) -> Array:
         edges = self.grid
         height = jnp.asarray(params["phi"])[jnp.searchsorted(edges[1:-1], mag, side="right")]

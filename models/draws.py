@@ -1,0 +1,90 @@
+"""Mock magnitudes, drawn within each galaxy's own window by inverting the cumulative luminosity function."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .arrays import CHUNK, Array, Floats, padded, slices, standard_size
+from .curve import Curve
+from .quadrature import even_cells, gauss_pairs
+
+_STEP = 0.004  # mag
+_MARGIN = 4.0  # mag of even steps beyond the brightest galaxy or limit
+_TAIL = np.cumsum(_STEP * 1.02 ** np.arange(380))[::-1]  # mag, growing steps out to 370
+_FLOOR = -1e15  # stands for ln 0, and can be interpolated
+
+
+def draw_grid(brightest: float, faintest: float, breaks: tuple[float, ...] = ()) -> Floats:
+    """Magnitudes at which to tabulate a luminosity function, in a standard number."""
+    low = min([brightest - _MARGIN, *breaks[:1]])
+    grid = np.r_[low - _TAIL, even_cells(low, faintest, _STEP, breaks)]
+    return np.r_[grid, faintest + _STEP * np.arange(1, standard_size(len(grid), 8192) - len(grid) + 1)]
+
+
+class Cumulative(NamedTuple):
+    """ln of the number of galaxies brighter than each magnitude of a grid."""
+
+    grid: Array
+    log_number: Array
+
+    @classmethod
+    def of(cls, curve: Curve, x: Array, grid: Array) -> "Cumulative":
+        nodes, weights = gauss_pairs(grid)
+        cells = jnp.fmax(jnp.logaddexp(*(curve.log_phi(curve.unpack(x), nodes) + jnp.log(weights))), _FLOOR)
+        return cls(grid, jnp.concatenate([jnp.array([_FLOOR]), jax.lax.cumlogsumexp(cells)]))
+
+    def place(self, mag: Array) -> Array:
+        """Magnitudes as fractional indices of the grid."""
+        return jnp.interp(jnp.maximum(mag, self.grid[0]), self.grid, jnp.arange(len(self.grid), dtype=float))
+
+    def at(self, place: Array) -> Array:
+        return _interpolate(self.log_number, place)
+
+    def log_between(self, bright: Array, faint: Array) -> Array:
+        """ln of the number between two places."""
+        return self.at(faint) + jnp.log(-jnp.expm1(self.at(bright) - self.at(faint)))
+
+    def fraction(self, place: Array, bright: Array, faint: Array) -> Array:
+        """The probability of being brighter than `place` within a window."""
+        top = self.at(faint)
+        below = jnp.exp(self.at(bright) - top)
+        return (jnp.exp(self.at(place) - top) - below) / (1 - below)
+
+    def draw(self, key: Array, bright: Array, faint: Array) -> Array:
+        """A random place in each window."""
+        top, u = self.at(faint), 1 - jax.random.uniform(key, faint.shape)
+        target = top + jnp.log(u + (1 - u) * jnp.exp(self.at(bright) - top))
+        return jnp.clip(
+            jnp.interp(target, self.log_number, jnp.arange(len(self.grid), dtype=float)), bright, faint
+        )
+
+    def magnitude(self, place: Array) -> Array:
+        return _interpolate(self.grid, place)
+
+
+def _interpolate(table: Array, place: Array) -> Array:
+    index = jnp.minimum(place.astype(jnp.int32), len(table) - 2)
+    low, high = jnp.asarray(table)[index], jnp.asarray(table)[index + 1]
+    return (index + 1 - place) * low + (place - index) * high
+
+
+@jax.jit
+def _draw(table: Cumulative, key: Array, piece: Array, bright: Array, faint: Array) -> Array:
+    places = table.draw(jax.random.fold_in(key, piece), table.place(bright), table.place(faint))
+    return jnp.clip(table.magnitude(places), bright, faint)
+
+
+def draw_magnitudes(table: Cumulative, key: Array, bright: Floats, faint: Floats) -> Floats:
+    """One magnitude in each window. `bright` is -inf for an open one."""
+    size = min(standard_size(len(faint), 4096, 4), CHUNK)
+    pieces = [
+        _draw(table, key, k, padded(bright[part], size), padded(faint[part], size))
+        for k, part in enumerate(slices(len(faint), size))
+    ]
+    return np.concatenate(pieces)[: len(faint)]
+
+
+tabulate = eqx.filter_jit(Cumulative.of)
