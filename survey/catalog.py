@@ -13,7 +13,7 @@ from ..models.arrays import Floats, as_floats, slices
 from ..models.errors import InputError, whole_number
 from ..models.geometry import FULL_SKY, Survey
 from ..models.sample import Origin, Regions, Sample
-from . import mixups, units
+from . import depth, mixups, strays, units
 from .columns import Table
 from .cosmology import line_of_sight, polynomial_text
 from .options import flag, interval, number, number_or_column, numbers, one_of, refuse
@@ -154,7 +154,8 @@ def read_catalog(
         apparent("bright"),
         _area(cuts.get("area"), parts),
     )
-    notes += mixups.check_galaxies(galaxies, survey, selection, cuts, scales["light"])
+    strays.check(galaxies, sight)
+    notes += depth.check(galaxies, survey, cuts, scales["light"])
     return Sample(
         galaxies["abs_mag"],
         galaxies["abs_faint"],

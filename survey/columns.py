@@ -13,7 +13,25 @@ from ..models.errors import InputError
 ROWS = 1 << 16  # in a chunk
 # Cells that mean "no value", in lower case.
 BLANKS = frozenset(
-    ["", "nan", "-nan", "null", "none", "na", "n/a", "n.a.", "<na>", "#n/a", "indef", "\\n", "?", "."]
+    [
+        "",
+        "nan",
+        "-nan",
+        "null",
+        "none",
+        "na",
+        "n/a",
+        "n.a.",
+        "<na>",
+        "#n/a",
+        "#div/0!",
+        "#value!",
+        "#num!",
+        "indef",
+        "\\n",
+        "?",
+        ".",
+    ]
 ) | {"-", "--", "---", "...", "\N{EN DASH}", "\N{EM DASH}", "\N{HORIZONTAL ELLIPSIS}"}
 NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)"
 BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]+)[)\]]")  # such as "flux (mJy)"
@@ -125,6 +143,7 @@ def parse_number(cell: str, decimal_comma: bool = False) -> float:
     if cell in BLANKS:
         return np.nan
     cell = re.sub(r"(?<=[\d.,])d(?=[+-]?\d)", "e", cell.replace("\N{MINUS SIGN}", "-"))  # Fortran's 1.0D+3
+    cell = re.sub(r"(?<=\d)[\xa0\u202f'](?=\d{3}(\D|$))", "", cell)  # these can only separate thousands
     mark, group = ",." if decimal_comma else ".,"
     if group in cell:
         if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{group}]\d{{3}})+[{mark}]\d+", cell):

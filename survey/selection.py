@@ -19,18 +19,18 @@ NOUNS = {"z": "redshift", "cz": "velocity", "distance": "distance", "mag": "magn
 _NINES = np.array([10.0**whole - 10.0**-decimals for whole in range(1, 10) for decimals in range(6)])
 
 
-def _nines(values: Floats, least: float, sure: float) -> Bools:
+def nines(values: Floats, least: float, sure: float) -> Bools:
     """Where values are placeholders such as 9.9999, 99 or 9999.
 
     Those from `sure` up always are. Those from `least` up could be measurements, and count only where they
     repeat far more often than their neighbours.
     """
     found = np.zeros(len(values), bool)
-    large = np.flatnonzero(values >= least * (1 - SLACK))
+    large = np.flatnonzero((values >= least * (1 - SLACK)) & (values < np.inf))
     candidates = values[large]
-    nines = _NINES[np.searchsorted(_NINES[:-1] * (1 + SLACK), candidates)]
+    nearest = _NINES[np.searchsorted(_NINES[:-1] * (1 + SLACK), candidates)]
     # In float32 the longest runs of nines round up, but a round number is a measurement.
-    hit = (np.abs(candidates - nines) <= SLACK * nines) & (candidates != np.round(nines, -1))
+    hit = (np.abs(candidates - nearest) <= SLACK * nearest) & (candidates % 10 != 0)
     for value, count in zip(*np.unique(candidates[hit], return_counts=True), strict=True):
         if value < sure * (1 - SLACK):
             if count < 3:
@@ -51,12 +51,12 @@ def placeholders(kind: str, values: Floats) -> Bools:
         case "k_correction":
             return np.abs(values) >= 9
         case "z":
-            return (values <= -0.9) | (values >= 90) | _nines(values, 9, 9.99)
+            return (values <= -0.9) | (values >= 90) | nines(values, 9, 9.99)
         case "cz":
-            return (values <= -999) | _nines(values, 999, 99999)
+            return (values <= -999) | nines(values, 999, 99999)
         case "weight":
-            return (values <= -9) | _nines(values, 99, 99)
-    return (values <= -9) | _nines(values, 99, 9999)
+            return (values <= -9) | nines(values, 99, 99)
+    return (values <= -9) | nines(values, 99, 9999)
 
 
 def within(values: Floats, low: Any, high: Any) -> Bools:

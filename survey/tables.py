@@ -22,6 +22,7 @@ _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\x
 _ASTROPY_TEXT = {
     "ascii.ecsv": rb"\A\W*%ECSV",
     "ascii.mrt": rb"(?m)^Byte-by-byte Description",
+    "ascii.sextractor": rb"\A# +1 [A-Z_]+ .*\n# +\d+ [A-Z]",
     "ascii.ipac": rb"\A(\s*\\.*\n)*\s*\|.*\|\s*\n(\|.*\n){0,3}(?!\|)[^|\n]+(\n|\Z)",
 }
 
@@ -93,7 +94,7 @@ def _open(path: Path, wanted: Sequence[str], hdu: Any) -> Table:
         return formats.parquet_table(path)
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path.name} is a workbook or a zip archive. Save the sheet as CSV, or unpack it.")
-    if b"\0" in head:
+    if head.count(0) > len(head) / 50:
         raise InputError(
             f"{path.name} is neither UTF-8 text nor FITS, Parquet or HDF5. If it is UTF-16, save it as CSV UTF-8."
         )

@@ -22,7 +22,12 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 
 _NUMERIC = re.compile(r"[+\-\N{MINUS SIGN}]?[.,]?\d[\d.,]*([ed][+-]?\d+)?", re.IGNORECASE)
 _COMMENT = r"[ \t]*#(?!N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?)"  # a spreadsheet's error cells are data
-_RULE = re.compile(r"[-=+|:;,\s]*")
+# A blank line, one of separators alone, or a rule that only lays the table out.
+_RULE = re.compile(r'(?:[-= \t\xa0\x1a,;|+:]|"")*+|```.*')
+_SUMMARY = r'(?i:"?(?:grand )?(?:totals?|sum|mean|average|median):?"?)[ \t,;|]'
+# Whole lines, each with the newline before it.
+_NOT_DATA = re.compile(rf"\n(?:{_COMMENT}|{_SUMMARY}).*")
+_EMPTY = re.compile(rf"\n(?:{_RULE.pattern})(?=\n)")
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class _Layout:
     units: dict[str, str]
     start: int  # lines before the data
     rows: list[list[str]]  # the first ones
-    score: tuple[int, float]  # wanted columns found, and the share of rows as wide as the header
+    score: tuple[int, bool, float]  # wanted columns found, several columns, share of rows that fit
 
 
 def text_table(name: str, stream: Stream, wanted: Sequence[str]) -> Table:
@@ -41,18 +46,18 @@ def text_table(name: str, stream: Stream, wanted: Sequence[str]) -> Table:
     with as_text(stream()) as text:
         for line in islice(text, HEAD_LINES):
             lines.append(line.rstrip("\n"))
-            plain += not (re.match(_COMMENT, line) or _RULE.fullmatch(line))
+            plain += not (re.match(_COMMENT, line) or _RULE.fullmatch(line.strip()))
             if plain == TRIAL_LINES:
                 break
     if not plain:
-        raise InputError(f"{name} has no rows of data.")
+        raise InputError(f"{name} has no rows of data. Lines that start with '#' are comments.")
     layouts = [layout for separator in SEPARATORS if (layout := _layout(lines, separator, wanted))]
     if not layouts:
         raise InputError(
             f"{name} has no header: no line above its first row of numbers gives one name to each column. "
             "Add one, with quotes around names that hold spaces."
         )
-    layout = max(layouts, key=lambda layout: (layout.score[0], len(layout.columns) > 1, layout.score[1]))
+    layout = max(layouts, key=lambda layout: layout.score)
     notes: list[str] = []
     read = partial(_rows, name, stream, layout, notes)
     return Table(name, layout.columns, read, layout.units, _decimal_commas(layout), notes)
@@ -60,75 +65,62 @@ def text_table(name: str, stream: Stream, wanted: Sequence[str]) -> Table:
 
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
-        line = line.replace("\t", " ").strip()
+        line = line.replace("\t", " ").replace("\xa0", " ").strip()
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
 def _layout(lines: list[str], separator: str, wanted: Sequence[str]) -> _Layout | None:
-    """Read the first lines with one separator. The header is a line above the first row of numbers."""
-    comments = {i for i, line in enumerate(lines) if re.match(_COMMENT, line)}
+    """Read the first lines with one separator, if a line above the first row of numbers can be the header."""
     cells = {i: _split(line, separator) for i, line in enumerate(lines) if not _RULE.fullmatch(line)}
-    numeric = {
+    numeric = {  # for each line that is no comment, where it has numbers
         i: {position for position, cell in enumerate(row) if _NUMERIC.fullmatch(cell)}
         for i, row in cells.items()
-        if i not in comments
+        if not re.match(_COMMENT, lines[i])
     }
-    counts = [len(found) for found in numeric.values() if found]
-    if not counts:
-        return None
-    # Titles and headers may hold a number or two, but not in half of the numeric columns.
-    usual = Counter(position for found in numeric.values() for position in found)
-    usual = Counter(
-        {position: count for position, count in usual.items() if 2 * count >= max(usual.values())}
-    )
-    width = Counter(len(cells[i]) for i, found in numeric.items() if found).most_common(1)[0][0]
+    tally = Counter(position for positions in numeric.values() for position in positions)
+    usual = {position for position, count in tally.items() if 2 * count >= max(tally.values())}
+    widths = [len(cells[i]) for i in numeric if numeric[i] or not tally]
+    width = Counter(reversed(widths)).most_common(1)[0][0]
 
     def found(names: list[str]) -> int:
         return sum(bool(matches(column, names)) for column in wanted)
 
-    headers: list[tuple[tuple[int, bool, int, int], int, list[str]]] = []
+    headers = []
     for i, row in cells.items():
-        numbers = len(numeric.get(i, set()) & usual.keys())
-        if numbers and headers and (2 * numbers >= len(usual) or max(headers)[0][0]) and not found(row):
-            if max(headers)[0][0] or len(row) == width:
-                break
-        if 2 * numbers > len(usual) and not found(row):
-            if len(row) == width and not any(map(found, (cells[j] for j in cells if j > i))):
-                break
-            continue
-        for names in [_split(lines[i].lstrip(" \t#"), separator), row] if i in comments else [row]:
-            if len(names) == width or (found(names) and i not in comments):
-                rank = (
-                    found(names),
-                    len(names) == width,
-                    sum(map(bool, names)),
-                    i if i in comments else 2 * len(lines) - i,
-                )
-                headers.append((rank, i, names))
-                break
+        if i not in numeric:
+            readings = [_split(lines[i].lstrip(" \t#"), separator), row]
+            readings = [names for names in readings if len(names) == width][:1]
+        elif len(row) == width and 2 * len(numeric[i] & usual) > len(usual) and not found(row):
+            break  # titles and headers may hold a number or two, but not in most of the numeric columns
+        else:
+            readings = [row] if len(row) == width or found(row) else []
+        for names in readings:
+            # Among equals, a title lies above the header, and a row of units below it.
+            hits = found(names)
+            rank = (hits, len(names) == width, i in numeric, sum(map(bool, names)), i if hits else -i)
+            headers.append((rank, i, names))
     if not headers:
         return None
-    rank, header, columns = max(headers)
-    below = [i for i in numeric if i > header]
+    rank, last, columns = max(headers)
+
+    below = [i for i in numeric if i > last]
     units: dict[str, str] = {}
     if below and not numeric[below[0]]:
         row = cells[below[0]]
-        if any(cell.lower() not in BLANKS for position, cell in enumerate(row) if position in usual):
-            header = below.pop(0)
+        if any(cell.lower() not in BLANKS and cell[0] != "#" for i, cell in enumerate(row) if i in usual):
+            last = below.pop(0)
             # VizieR underlines its units, and there brackets mean a logarithm.
-            vizier = (
-                lines[header + 1 : header + 2] != []
-                and lines[header + 1].startswith("-")
-                and header + 1 not in cells
-            )
-            units = {
-                name: unit if vizier else unit.strip("()[]") for name, unit in zip(columns, row, strict=False)
-            }
+            vizier = separator != " " and "".join(lines[last + 1 : last + 2]).startswith("--")
+            units = dict(zip(columns, row if vizier else [_unbracketed(unit) for unit in row], strict=False))
     rows = [cells[i] for i in below]
-    if rows and all(len(row) == width and not any(row[len(columns) :]) for row in rows):
-        columns = (columns + [""] * width)[: max(width, len([*filter(None, columns)]))]
+    if not any(columns[width:]) and not any(cell for row in rows for cell in row[len(columns) :]):
+        columns = (columns + [""] * width)[:width]  # a separator ends only the header, or only the rows
     share = sum(len(row) == len(columns) for row in rows) / max(len(rows), 1)
-    return _Layout(separator, columns, units, header + 1, rows, (rank[0], share))
+    return _Layout(separator, columns, units, last + 1, rows, (rank[0], len(columns) > 1, share))
+
+
+def _unbracketed(unit: str) -> str:
+    return unit[1:-1] if unit.startswith(("(", "[")) and unit.endswith((")", "]")) else unit
 
 
 def _decimal_commas(layout: _Layout) -> frozenset[str]:
@@ -148,7 +140,7 @@ def _decimal_commas(layout: _Layout) -> frozenset[str]:
 
 def _single_spaces(block: bytes) -> bytes:
     """Leave one space between cells, and none at either end of a line. The block starts with a newline."""
-    chars = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
+    chars = np.frombuffer(block.replace(b"\t", b" ").replace("\xa0".encode(), b" "), np.uint8)
     repeated = (chars[1:] == ord(" ")) & (chars[:-1] <= ord(" "))
     return chars[1:][~repeated].tobytes().replace(b" \n", b"\n")
 
@@ -156,11 +148,6 @@ def _single_spaces(block: bytes) -> bytes:
 def _rows(
     name: str, stream: Stream, layout: _Layout, notes: list[str], positions: list[int]
 ) -> Iterator[list[Any]]:
-    summary = r'(?i:"?(grand )?(totals?|sum|mean|average|median):?"?)[ \t,;|]'
-    not_data = re.compile(rf"\n(?:{_COMMENT}|{summary})[^\n]*")
-    blank = re.compile(
-        r'\n(?:[\s,;|"]*?|[-=+|: \t,;]*?[-=]{4}[-=+|: \t,;]*)(?=\n)'.replace(r"\s", r" \t\xa0\x1a")
-    )
     count = skipped = 0
     with as_text(stream()) as text:
         for _ in range(layout.start):
@@ -172,9 +159,9 @@ def _rows(
                     block += line
                     if line.count('"') % 2:
                         break
-            block, removed = not_data.subn("", f"\n{block}\n")
+            block, removed = _NOT_DATA.subn("", f"\n{block}\n")
             skipped += removed
-            data = blank.sub("", block).encode()
+            data = _EMPTY.sub("", block).encode()
             data = _single_spaces(data) if layout.separator == " " else data[1:]
             if data:
                 chunk = _parse(name, data, layout, positions, count)

@@ -52,16 +52,20 @@ def factor(table: Table, column: str, target: str, option: str) -> float | None:
     raise InputError(f"Column {column!r} is declared in {unit!r}, but {option} needs {needed}. {remedy}")
 
 
-def ratio(table: Table, column: str, other: str) -> float:
-    """What turns a column into the unit of another, where both declare one."""
+def ratio(table: Table, column: str, other: str, linear: bool) -> float:
+    """What turns a column of errors into the unit of its values, where both declare one."""
     unit, target = (declared(table, name, "") for name in (column, other))
-    if not unit or not target or unit == target:
+    if not unit or unit == target or not (linear and (target or unit == "%")):
         return 1.0
-    if (scale := _factor(unit, _spelled(target))) is None:
-        raise InputError(
-            f"Column {column!r} is in {unit!r} but {other!r} is in {target!r}. Give them one unit."
-        )
+    if unit == "%" or (scale := _factor(unit, _spelled(target))) is None:
+        raise InputError(f"Column {column!r} is in {unit!r}. Give it in the unit of column {other!r}.")
     return scale
+
+
+def solid_angle(table: Table, column: str) -> float:
+    """What turns a column into square degrees if it declares a solid angle, and otherwise 1."""
+    unit = declared(table, column, "deg2")
+    return (unit and _factor(unit, "deg2")) or 1.0
 
 
 def _spelled(unit: str) -> str:
