@@ -16,6 +16,7 @@ from .variance_bls import least_squares
 from .variance_search import MAX_COUNT_SIGMA, Profile, lay_grid, noise, search
 
 FEW_FIELDS = 10
+WIDE = 1.5  # sigma_v
 # The expected fractional error of sigma_v beyond which its Hessian error is not to be trusted. It is
 # where the paper puts the limit: 50 fields with errors 1.5 times sigma_v.
 MAX_FRACTIONAL_ERROR = 1 / 3
@@ -148,6 +149,11 @@ def _notes(results: dict[str, Any], fields: Fields) -> list[str]:
         notes.append(
             f"The {noun} (typically {details['typical_error']:.2g} in the logarithm) are too large for "
             f"{len(fields)} fields to measure a sigma_v this small. Quote the interval or the upper limit."
+        )
+    if fields.counted and results["status"] == "converged" and results["params"]["sigma_v"] > WIDE:
+        notes.append(
+            f"With sigma_v above {WIDE:g}, the mean rate depends on a tail of the log-normal that these fields "
+            "do not sample. Check the counts and areas, and quote mu instead."
         )
     low, high = details["intervals"]["sigma_v"]
     if high > 0 and not fields.counted and not low <= details["reml"]["sigma_v"] <= high:
