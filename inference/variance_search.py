@@ -89,7 +89,9 @@ def _measured_sums(fields: Fields, mu: Array, variance: Array, weight: Array) ->
     """mu, ln L and its derivatives in (mu, mu), v, (mu, v) and (v, v), and no `pulls`."""
     residual = fields.x - mu
     pull = weight * residual
-    value = -(pull * residual + fields.used * (LN_2PI + jnp.log(variance + noise(fields)))).sum() / 2
+    # One logarithm serves eight fields; the limits on the errors keep their product in range.
+    ln_weights = jnp.log((weight + (1 - fields.used)).reshape(8, -1).prod(axis=0)).sum()
+    value = (ln_weights - (weight * residual**2).sum() - LN_2PI * fields.used.sum()) / 2
     in_v, in_v_v = ((pull**2).sum() - weight.sum()) / 2, (weight**2).sum() / 2 - (weight * pull**2).sum()
     return mu, value, -weight.sum(), in_v, -(weight * pull).sum(), in_v_v, None
 

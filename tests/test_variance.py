@@ -141,6 +141,12 @@ def test_the_higher_of_two_peaks_is_found():
     assert two_peaks > 100 and "not_converged" not in fits.status
 
 
+@pytest.mark.parametrize("error", [1e-12, 1e12])
+def test_the_most_extreme_errors_do_not_overflow(error):
+    fit = ps.fit(MODEL, ps.Fields.from_ln(np.zeros(64), error))
+    assert fit.log_likelihood == pytest.approx(64 * stats.norm.logpdf(0, 0, error))
+
+
 @given(seed=st.integers(0, 10**6), shift=st.floats(-300, 300), power=st.floats(-4, 2))
 def test_the_fit_follows_a_change_of_units(seed, shift, power):
     fields, scale = mock(seed, 15), 10**power
