@@ -28,6 +28,18 @@ _MODULES = {
     "scan_bins": "inference.fitting",
     "compare": "inference.analysis",
     "load": "output.saved",
+    "Joint": "models.joint",
+    "estimate": "inference.normalisation",
+    "bootstrap": "inference.resampling",
+    "goodness_of_fit": "inference.goodness",
+    "profile_intervals": "inference.profile",
+    "profile_contours": "inference.profile",
+    "cross_checks": "inference.crosschecks",
+    "diagnose": "inference.posterior",
+    "plot_bands": "output.posterior_plots",
+    "plot_corner": "output.posterior_plots",
+    "plot_predictive": "output.posterior_plots",
+    "write_report": "output.report",
     "posterior": "inference.posterior",
 }
 __all__ = sorted(_MODULES)

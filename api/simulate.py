@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from .inference.runtime import Device, random_key, running_on
+from .inference.runtime import Device, random_key, random_numbers, running_on
 from .models.arrays import Floats, Params
 from .models.curve import Convolved, Curve
 from .models.draws import Cumulative, draw_grid, draw_magnitudes, tabulate
@@ -81,7 +81,7 @@ def mock(
     )
     faint_limit = number("mag_limit", mag_limit, -30, 50)
     bright_limit = -np.inf if bright_limit is None else number("bright_limit", bright_limit, -30, faint_limit)
-    random, geometry = np.random.default_rng(whole_number("seed", seed, 0, 2**63 - 1)), sight.geometry()
+    random, geometry = random_numbers(seed), sight.geometry()
     by_field = _log_normal(
         random, number("sigma_v", sigma_v, 0, 5), whole_number("fields", fields, 1, MAX_FIELDS)
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..models.arrays import Floats
+from ..models.errors import InputError
 from ..models.model import Model
 from ..models.sample import Sample
 from .result import Fit
@@ -60,3 +61,27 @@ def akaike_weights(aic: Floats) -> Floats:
     relative = np.exp((np.nanmin(aic) - aic) / 2)
     weights: Floats = relative / np.nansum(relative)
     return weights
+
+
+def sample_of(fit: Fit, purpose: str) -> Sample:
+    """The sample behind a fit, for further work on it."""
+    if not isinstance(fit, Fit) or not isinstance(fit.data, Sample):
+        raise InputError(
+            f"{purpose} needs the fit of a luminosity function with its sample. A loaded fit has none."
+        )
+    return fit.data
+
+
+def require_converged(fit: Fit, purpose: str) -> None:
+    if fit.status != "converged":
+        raise InputError(
+            f"{purpose} needs a converged fit, but the status of {fit.model.name} is {fit.status}."
+        )
+
+
+def require_unweighted(sample: Sample, purpose: str) -> None:
+    if sample.weighted:
+        raise InputError(
+            f"{purpose} is not defined for unequal weights, which make ln L a pseudo-likelihood. "
+            "Use the sandwich or bootstrap errors, or leave out the weights."
+        )

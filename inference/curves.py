@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..models.arrays import Floats
-from ..models.errors import name_rows
+from ..models.errors import InputError, name_rows
 from ..models.form import Form, Start
 from ..models.sample import Sample
 from ..models.spline import MAX_KNOTS, MIN_KNOTS, Spline, SplineBasis
 from ..models.summary import LEVELS
-from .criteria import make_fit
+from .criteria import make_fit, sample_of
 from .optimise import Point
 from .result import Fit
 from .search import Maximum, Search
@@ -192,3 +192,13 @@ def fit_spline(model: Spline, sample: Sample) -> Fit:
     if not model.knots and fit.knots == most:
         notes += (f"AIC is least at the most knots tried ({most}): it has no minimum.",)
     return replace(fit, notes=notes, details={**fit.details, "scan": curve})
+
+
+def resume(fit: Fit, purpose: str) -> tuple[Search, Floats]:
+    """The search behind the fit of a form or spline, and the parameter vector at its maximum."""
+    sample = sample_of(fit, purpose)
+    if isinstance(fit.model, Spline):
+        return spline_search(fit.model, sample, fit.params["ln_phi"])
+    if not isinstance(fit.model, Form):
+        raise InputError(f"{purpose} is for the parametric forms and the spline, not for {fit.model.name}.")
+    return form_search(fit.model, sample), fit.model.pack(fit.params)[1]

@@ -6,16 +6,20 @@ from ..models.cosmic_variance import CosmicVariance
 from ..models.curve import require_sample
 from ..models.errors import InputError
 from ..models.form import Form
+from ..models.joint import Joint
 from ..models.model import Model
 from ..models.sample import Sample
 from ..models.spline import Spline
 from ..models.stepwise import Stepwise
 from .curves import fit_form, fit_spline
+from .joint import fit_joint
 from .normalisation import check_range, normalise
+from .resampling import jackknife
 from .result import Fit
 from .runtime import Device, running_on
 from .scan import Scan, scan_steps
 from .steps import fit_steps
+from .variance import FEW_FIELDS, fit_variance
 
 MIN_GALAXIES = 4
 
@@ -26,19 +30,30 @@ def fit(model: Model, data: Any, *, density_range: Any = None, device: Device = 
     Check `status` on the result: a fit that went wrong says so there and in `notes`, and raises nothing.
     If the sample has an area, `density_range` gives the absolute magnitudes over which densities are quoted.
     """
-    if not isinstance(model, Form | Spline | Stepwise | CosmicVariance):
+    if not isinstance(model, Form | Spline | Stepwise | CosmicVariance | Joint):
         raise InputError(f"Give a model, such as Schechter() with its brackets, not {model!r}.")
     with running_on(device):
         if isinstance(model, CosmicVariance):
-            from .variance import fit_variance
-
             return fit_variance(model, data)
         require_sample(model, data)
+        if isinstance(model, Joint):
+            return fit_joint(model, fit_shape(model.form, data), data)
         density_range = check_range(data, density_range)
-        return normalise(fit_shape(model, data), data, density_range)
+        return _with_jackknife(normalise(fit_shape(model, data), data, density_range), data)
 
 
-def fit_shape(model: Form | Spline | Stepwise, sample: Sample) -> Fit:
+def _with_jackknife(fit: Fit, sample: Sample) -> Fit:
+    if sample.regions is None or fit.status != "converged" or isinstance(fit.model, Stepwise):
+        return fit
+    found = jackknife(fit)
+    if found is None:
+        return fit.extended(notes=["All the galaxies are in one field, so there is no jackknife."])
+    count = found["replicates"]
+    caveat = f"With {count} fields, the jackknife errors are themselves uncertain by about {(2 * count - 2) ** -0.5:.0%}."
+    return fit.extended(notes=[caveat] if count < FEW_FIELDS else [], jackknife=found)
+
+
+def fit_shape(model: Model, sample: Sample) -> Fit:
     """Fit a luminosity function without its normalisation."""
     if len(sample) < MIN_GALAXIES or sample.high.mag - sample.low.mag < 1e-3:
         raise InputError(
@@ -49,6 +64,7 @@ def fit_shape(model: Form | Spline | Stepwise, sample: Sample) -> Fit:
         return fit_form(model, sample)
     if isinstance(model, Spline):
         return fit_spline(model, sample)
+    assert isinstance(model, Stepwise)
     return fit_steps(model.resolve(sample), sample) if model.bins else scan_steps(sample)
 
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from ..models.arrays import Array, Floats, as_floats, padded, standard_size
+from ..models.arrays import Array, Floats, Params, as_floats, padded, slices, standard_size
 from ..models.cosmic_variance import CosmicVariance
 from ..models.curve import Curve
 from ..models.errors import InputError
@@ -20,8 +21,10 @@ from ..models.forms import PER_MAG
 from ..models.sample import Sample
 from ..models.stepwise import Stepwise
 from .result import Fit
-from .runtime import running_on
+from .runtime import map_batch, running_on
 from .variance import fit_variance
+
+_AT_ONCE = 200  # parameter values
 
 
 class Estimate(NamedTuple):
@@ -57,6 +60,40 @@ def shape_at(fit: Fit, mag: Floats, observed_in: Sample | None = None) -> tuple[
     curve = curve if observed_in is None else curve.observed(observed_in)
     values, jacobian = map(np.asarray, _with_jacobian(curve, x, padded(mag, standard_size(len(mag), 4096))))
     return np.exp(values[: len(mag)]), jacobian[: len(mag), : len(fit.covariance)]
+
+
+@eqx.filter_jit
+def _shapes(curve: Curve, vectors: Array, mag: Array) -> Array:
+    return jnp.exp(map_batch(lambda x: curve.log_phi(curve.unpack(x), mag), vectors))
+
+
+def shapes_at(fit: Fit, draws: Params, mag: Floats, observed_in: Sample | None = None) -> Floats:
+    """The shape for many parameter values, which lie along one leading axis."""
+    curve, vectors = curve_of(fit).pack(draws)
+    curve = curve if observed_in is None else curve.observed(observed_in)
+    nodes = padded(mag, standard_size(len(mag), 4096))
+    parts = [
+        _shapes(curve, padded(vectors[part].T, _AT_ONCE).T, nodes) for part in slices(len(vectors), _AT_ONCE)
+    ]
+    return np.concatenate(parts)[: len(vectors), : len(mag)]
+
+
+def log_scales(fit: Fit, draws: Params) -> Floats:
+    """ln of phi* over the fit's, for other values of the shape's parameters with the axes (chain, draw)."""
+    exposure = _exposure(fit, fit.data)
+
+    def scale(params: Params) -> Floats:
+        expected = shapes_at(fit, params, exposure.nodes, fit.data) @ exposure.volumes.T
+        return np.log((1 / expected) @ exposure.weights.sum(0))
+
+    chains, length = next(iter(draws.values())).shape[:2]
+    pieces = [
+        {k: v[chain, part] for k, v in draws.items()}
+        for chain in range(chains)
+        for part in slices(length, _AT_ONCE)
+    ]
+    best = scale({name: np.asarray(value)[None] for name, value in fit.params.items()})
+    return np.concatenate([scale(piece) for piece in pieces]).reshape(chains, length) - best
 
 
 def _variance(fit: Fit, gradient: Floats) -> Floats:

@@ -59,8 +59,8 @@ def minimise(
     *,
     bounds: tuple[Array, Array] = (-jnp.inf, jnp.inf),
     radius: float = 1.0,
-    tolerance: float = 1e-12,
-    max_steps: int = 300,
+    tolerance: Array = 1e-12,
+    max_steps: Array = 300,
     second_order: bool = True,
 ) -> Point:
     """Descend from `start` until a step promises less than `tolerance`.

@@ -1,6 +1,7 @@
 """The result of maximising any model's likelihood."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..models.arrays import Array
@@ -53,6 +54,10 @@ class Fit(Result):
     notes: tuple[str, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)
     data: Any = None
+
+    def extended(self, notes: Sequence[str] = (), **details: Any) -> "Fit":
+        """A copy with more notes and details."""
+        return replace(self, notes=(*self.notes, *notes), details=self.details | details)
 
     def __getattr__(self, name: str) -> Any:
         try:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import jax
+import numpy as np
 
 from ..models.errors import InputError, whole_number
 
@@ -61,34 +62,48 @@ def map_batch(function: Callable[[Any], Any], items: Any) -> Any:
 
 def batch_size(cost: int) -> int:
     """How many items of about `cost` numbers each to hand to the device at once."""
-    return 1 if find_device().platform == "cpu" else int(min(64, max(1, 2**26 // cost)))
+    return 1 if find_device().platform == "cpu" else int(min(512, max(1, 2**27 // cost)))
 
 
-def concurrently(function: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
-    """Call compiled work on each item: on a CPU from a thread for each core, as one call uses about one."""
-    device = find_device()
+def concurrently(function: Callable[[T], R], items: Sequence[T], label: str, alike: bool = True) -> list[R]:
+    """Call compiled work on each item: on a CPU from a thread for each core, as one call uses about one.
+
+    If the items are `alike`, the first runs alone, so that it compiles for the rest.
+    """
+    results, device = [function(items[0])] if alike or len(items) == 1 else [], find_device()
+    if len(items) == 1:
+        return results
 
     def call(item: T) -> R:
         with running_on(device):
             result: R = jax.block_until_ready(function(item))
             return result
 
-    with ThreadPoolExecutor(os.cpu_count() if device.platform == "cpu" else 1) as pool:
-        try:
-            return [
-                future.result() for future in progress([pool.submit(call, item) for item in items], label)
-            ]
-        finally:
-            pool.shutdown(cancel_futures=True)
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8) if device.platform == "cpu" else 1)
+    try:
+        futures = [pool.submit(call, item) for item in items[len(results) :]]
+        return results + [future.result() for future in progress(futures, label)]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def check_seed(seed: int) -> int:
+    return whole_number("seed", seed, 0, 2**63 - 1)
 
 
 def random_key(seed: int) -> Any:
-    return jax.random.key(whole_number("seed", seed, 0, 2**63 - 1))
+    return jax.random.key(check_seed(seed))
 
 
-def progress(items: Iterable[T], label: str) -> Iterable[T]:
+def random_numbers(seed: int) -> np.random.Generator:
+    return np.random.default_rng(check_seed(seed))
+
+
+def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     """Show a progress bar on stderr once the work has taken two seconds."""
     from tqdm import tqdm
 
-    bar: Iterable[T] = tqdm(items, desc=label, delay=2, mininterval=1, leave=False, file=sys.stderr)
+    bar: Iterable[T] = tqdm(
+        items, desc=label, total=total, delay=2, mininterval=1, leave=False, file=sys.stderr
+    )
     return bar

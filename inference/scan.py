@@ -23,13 +23,11 @@ _REFITS = 5  # with unequal weights, how many of the best grids get the exact pe
 def scan_steps(sample: Sample) -> Fit:
     """Fit every number of bins and return the best, with the whole curve in `details["scan"]`."""
     bins = np.arange(2, min(most_bins(sample), MAX_BINS) + 1)
-    grids = (
-        paper_edges(sample.low.mag, sample.high.mag, k)
-        for k in progress(bins.tolist(), "Scanning bin numbers")
-    )
+    grids = [paper_edges(sample.low.mag, sample.high.mag, k) for k in bins]
     squares = np.r_[0, np.cumsum(Binning.of(sample).galaxies.weight ** 2)] if sample.weighted else None
     values, penalties, usable = np.zeros(len(bins)), bins - 1.0, np.zeros(len(bins), bool)
-    for row, (layout, terms, _, value, converged) in enumerate(solve_steps(sample, grids, exact=False)):
+    solutions = progress(solve_steps(sample, grids, exact=False), "Scanning bin numbers", len(bins))
+    for row, (layout, terms, _, value, converged) in enumerate(solutions):
         values[row], usable[row] = value, converged and len(layout.components[0]) > 1
         if squares is not None:  # the diagonal part of tr(J^-1 V), less the overall scale's
             excess = np.diff(squares[layout.starts])[layout.bins] / terms.counts - 1

@@ -6,14 +6,15 @@ galaxies. So the user never chooses between speed and a right answer.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..models.arrays import Array, Floats, Ints, padded
+from ..models.arrays import Array, Floats, Ints, padded, slices
 from ..models.curve import Curve
 from ..models.quadrature import Mesh
 from ..models.sample import Sample
@@ -28,29 +29,49 @@ from ..models.summary import (
     stack,
 )
 from .optimise import Point, derivatives, minimise, newton
+from .runtime import batch_size, concurrently, map_batch
 
 _AGREEMENT = 2e-5  # in ln L, between one level and the next
-_BLOCKS = 8  # room for this many blocks lets one compilation serve most catalogues
+_COST = 400  # numbers on the device for each term of a block
+BLOCKS = 8  # room for this many blocks lets one compilation serve most catalogues
 MAX_STEPS = 200
 
 
-def descend(curve: Curve, terms: Terms, start: Array, low: Array, high: Array, steps: Array) -> Point:
+class _Task(NamedTuple):
+    """What differs between the descents of a batch."""
+
+    start: Array
+    low: Array
+    high: Array
+    mag_weight: Array
+    window_weight: Array
+
+
+@partial(jax.jit, static_argnums=0)
+def _descend(
+    static: Curve, dynamic: Curve, terms: Terms, tasks: _Task, steps: Array, tolerance: Array
+) -> Point:
     """Minimise -ln L by Newton's method. With one step, only evaluate it."""
+    curve = eqx.combine(static, dynamic)
 
-    def evaluate(x: Array) -> tuple[Array, Array, Array]:
-        def add(k: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
-            block = jax.tree.map(lambda leaf: leaf[k], terms.blocks)
-            parts = derivatives(lambda x: curve.block_sum(curve.unpack(x), terms.mesh, block), x)
-            return tuple(total - part for total, part in zip(sums, parts, strict=True))
+    def solve(task: _Task) -> Point:
+        blocks = terms.blocks._replace(mag_weight=task.mag_weight, window_weight=task.window_weight)
 
-        empty = (-terms.constant, jnp.zeros_like(x), jnp.zeros((x.size, x.size)))
-        loss, gradient, hessian = jax.lax.fori_loop(0, terms.used, add, empty)
-        return loss, gradient, hessian
+        def evaluate(x: Array) -> tuple[Array, Array, Array]:
+            def add(k: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
+                block = jax.tree.map(lambda leaf: leaf[k], blocks)
+                parts = derivatives(lambda x: curve.block_sum(curve.unpack(x), terms.mesh, block), x)
+                return tuple(total - part for total, part in zip(sums, parts, strict=True))
 
-    return minimise(evaluate, start, newton(), bounds=(low, high), tolerance=1e-11, max_steps=steps)
+            empty = (-terms.constant, jnp.zeros_like(x), jnp.zeros((x.size, x.size)))
+            loss, gradient, hessian = jax.lax.fori_loop(0, terms.used, add, empty)
+            return loss, gradient, hessian
 
+        bounds = task.low, task.high
+        return minimise(evaluate, task.start, newton(), bounds=bounds, tolerance=tolerance, max_steps=steps)
 
-_descend = eqx.filter_jit(descend)
+    points: Point = map_batch(solve, tasks)
+    return points
 
 
 @eqx.filter_jit
@@ -94,29 +115,55 @@ class Search:
 
     def terms(self, level: int) -> Terms:
         if level not in self._terms:
-            terms = make_terms(self.sample, LEVELS[level], self.breaks, _BLOCKS)
-            self._terms[level] = terms if LEVELS[level].cell else jax.device_put(terms)
+            self._terms[level] = make_terms(self.sample, LEVELS[level], self.breaks, BLOCKS)
         return self._terms[level]
 
-    def run(self, terms: Terms, start: Floats, steps: int = MAX_STEPS, hold: int | None = None) -> Point:
-        """Descend from `start`, with element `hold` kept where it is."""
-        low, high = self.low.copy(), self.high.copy()
-        if hold is not None:
-            low[hold] = high[hold] = start[hold]
-        return Point(*map(np.asarray, _descend(self.curve, terms, start, low, high, np.asarray(steps))))
+    def run(
+        self,
+        terms: Terms,
+        starts: Any,
+        steps: int = MAX_STEPS,
+        hold: Sequence[int] = (),
+        tolerance: float = 1e-11,
+    ) -> list[Point]:
+        """Descend from each start, with the elements in `hold` kept where they are.
+
+        The weights in `terms` may have a leading axis, with a row for each start.
+        """
+        starts = np.asarray(starts, float)
+        held = np.isin(np.arange(len(self.low)), hold)
+        shape = (len(starts), *terms.blocks.mag.shape)
+        weights = (
+            np.broadcast_to(weight, shape) for weight in (terms.blocks.mag_weight, terms.blocks.window_weight)
+        )
+        tasks = _Task(starts, np.where(held, starts, self.low), np.where(held, starts, self.high), *weights)
+        shared = terms._replace(blocks=terms.blocks._replace(mag_weight=None, window_weight=None))
+        size = 1 if len(starts) == 1 else batch_size(_COST * terms.blocks.mag.shape[-1])
+        dynamic, static = eqx.partition(self.curve, eqx.is_array)
+
+        def descend(part: slice) -> list[Point]:
+            batch = _Task(*(leaf[part] if size == 1 else padded(leaf[part].T, size).T for leaf in tasks))
+            points = map(np.asarray, _descend(static, dynamic, shared, batch, steps, tolerance))
+            return [Point(*row) for row in zip(*points, strict=True)]
+
+        batches = concurrently(descend, list(slices(len(starts), size)), "Refitting")
+        return [point for batch in batches for point in batch][: len(starts)]
+
+    def evaluate(self, terms: Terms, x: Floats) -> Point:
+        return self.run(terms, [x], steps=1)[0]
 
     def best(self, level: int, starts: Sequence[Floats]) -> Point:
         """The highest of the maxima that `starts` lead to."""
         terms = self.terms(level)
-        point = min((self.run(terms, start) for start in starts), key=lambda point: point.loss)
+        point = min(self.run(terms, starts), key=lambda point: point.loss)
         twin = self.relabel(point.x)
-        return point if twin is None else self.run(terms, twin)
+        return point if twin is None else self.run(terms, [twin])[0]
 
     def maximise(self, starts: Sequence[Floats]) -> Maximum:
         """Climb the levels until two neighbours agree in ln L and its slope at the maximum."""
         point = self.best(0, starts)
         for level in range(1, len(LEVELS)):
-            check = self.run(self.terms(level), point.x, steps=1)
+            check = self.evaluate(self.terms(level), point.x)
             if np.isinf(check.loss) and np.isinf(point.loss):
                 return Maximum(point, level - 1, False)
             shift = (check.gradient - point.gradient) ** 2 / np.maximum(np.abs(np.diag(point.hessian)), 1.0)
@@ -146,7 +193,5 @@ class Search:
         block = galaxy_block(self.sample.galaxies([galaxy]), self.sample.two_limits)
         terms = self.terms(0)
         blocks, used = stack(block, SUMMARY_BLOCK, len(terms.blocks.mag))
-        gradient: Floats = -self.run(
-            terms._replace(blocks=blocks, used=np.asarray(used)), x, steps=1
-        ).gradient
+        gradient: Floats = -self.evaluate(terms._replace(blocks=blocks, used=np.asarray(used)), x).gradient
         return gradient

@@ -1,6 +1,6 @@
 """Maximise the stepwise likelihood on many grids with one compiled optax L-BFGS."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -85,25 +85,26 @@ def _start(layout: Layout, terms: StepTerms, exposure: tuple[Floats, Floats]) ->
     return start
 
 
-def solve_steps(sample: Sample, grids: Iterable[Floats], exact: bool) -> Iterator[StepSolution]:
+def solve_steps(sample: Sample, grids: Sequence[Floats], exact: bool) -> Iterator[StepSolution]:
     """The maximum on each grid, from a sum over galaxies if `exact` and otherwise from their summary."""
     return _solve(sample, grids, _exposure(sample), exact)
 
 
 def _solve(
-    sample: Sample, grids: Iterable[Floats], exposure: tuple[Floats, Floats], exact: bool
+    sample: Sample, grids: Sequence[Floats], exposure: tuple[Floats, Floats], exact: bool
 ) -> Iterator[StepSolution]:
     binning, layouts = Binning.of(sample), iter(grids)
     slots, waiting = standard_size(most_bins(sample), 256), None
+    size = 1 if len(grids) == 1 else batch_size(8 * max(len(sample), 64 * _BLOCK))
     while True:
         # The device solves one batch while the host prepares the next.
-        batch = [binning.lay_out(edges) for edges in islice(layouts, batch_size(len(sample)))]
+        batch = [binning.lay_out(edges) for edges in islice(layouts, size)]
         terms = [binning.terms(layout, exact) for layout in batch]
         running = None
         if batch:
             slots = standard_size(max(len(each.counts) for each in terms), slots)
             starts = [_start(layout, each, exposure) for layout, each in zip(batch, terms, strict=True)]
-            running = batch, terms, _maximise_batch(_pack(terms, starts, slots, batch_size(len(sample))))
+            running = batch, terms, _maximise_batch(_pack(terms, starts, slots, size))
         if waiting is not None:
             for layout, each, masses, value, converged in zip(
                 *waiting[:2], *map(np.asarray, waiting[2]), strict=False

@@ -5,7 +5,7 @@ import numpy as np
 from ..models.arrays import Floats, Ints, slices
 from ..models.binning import Binning, Layout
 from ..models.sample import Sample
-from ..models.stepwise import Stepwise
+from ..models.stepwise import Stepwise, just_inside
 from .criteria import make_fit
 from .result import Fit
 from .step_solver import StepSolution, solve_steps
@@ -142,3 +142,11 @@ def fit_steps(model: Stepwise, sample: Sample) -> Fit:
             "aic_eep": 2 * (bins + excess - solution.log_likelihood),
         },
     )
+
+
+def constrained_sample(fit: Fit, sample: Sample) -> Sample:
+    """The galaxies of which a fit gives the distribution: for steps, those in constrained bins."""
+    if not isinstance(fit.model, Stepwise) or fit.counts[fit.constrained].sum() == len(sample):
+        return sample
+    bins = np.searchsorted(fit.edges[1:-1], just_inside(*sample.galaxies()[:3]), side="right")
+    return sample.replaced(np.flatnonzero(fit.constrained[bins]))

@@ -18,7 +18,7 @@ from .arrays import CHUNK, Array, Floats, Ints, padded, standard_size
 ORDER = 12
 _GUESSES = 512
 _NODES = np.polynomial.chebyshev.chebpts1(ORDER)
-_TO_WEIGHTS = np.linalg.inv(np.polynomial.chebyshev.chebvander(_NODES, ORDER - 1))
+TO_WEIGHTS = np.linalg.inv(np.polynomial.chebyshev.chebvander(_NODES, ORDER - 1))
 
 
 def cell_edges(low: float, high: float, width: float, breaks: Floats) -> Floats:
@@ -70,6 +70,12 @@ class Axis(NamedTuple):
         return cell, jnp.stack(terms, axis=1)
 
 
+def cell_nodes(edges: Floats, cells: Ints) -> Floats:
+    """The nodes of these cells, a row for each."""
+    nodes: Floats = edges[cells, None] + np.diff(edges)[cells, None] * (_NODES + 1) / 2
+    return nodes
+
+
 @partial(jax.jit, donate_argnums=0)
 def _add(
     moments: Array, axes: list[Axis], slots: Array, points: list[Array], weight: Array, group: Array
@@ -91,7 +97,7 @@ class Accumulator:
     """
 
     def __init__(self, edges: Sequence[Floats], groups: int, occupied: Array = None) -> None:
-        self._edges = edges
+        self._edges, self._groups = edges, groups
         self._axes = [Axis.of(axis) for axis in edges]
         self._slots = None
         if occupied is None:
@@ -101,7 +107,11 @@ class Accumulator:
             self._slots = np.zeros([len(axis.edges) for axis in self._axes], np.int32)
             self._slots[self._cells] = np.arange(len(self._cells[0]))
         self._moments: Array = np.zeros(
-            (groups, standard_size(len(self._cells[0]), 64 if groups > 1 else 256, 4), ORDER ** len(edges))
+            (
+                standard_size(groups, 1, 4),
+                standard_size(len(self._cells[0]), 64 if groups > 1 else 256, 4),
+                ORDER ** len(edges),
+            )
         )
 
     def add(self, points: Sequence[Floats], weight: Floats, group: Ints | None) -> None:
@@ -119,13 +129,10 @@ class Accumulator:
 
     def finish(self) -> tuple[list[Floats], Floats]:
         """The nodes' coordinates along each axis, and their weights in a row for each group."""
-        moments = np.asarray(self._moments)[:, : len(self._cells[0])]
+        moments = np.asarray(self._moments)[: self._groups, : len(self._cells[0])]
         used = moments[:, :, 0].any(0)
-        nodes = [
-            axis[cell[used], None] + np.diff(axis)[cell[used], None] * (_NODES + 1) / 2
-            for axis, cell in zip(self._edges, self._cells, strict=True)
-        ]
-        to_weights = _TO_WEIGHTS
+        nodes = [cell_nodes(axis, cell[used]) for axis, cell in zip(self._edges, self._cells, strict=True)]
+        to_weights = TO_WEIGHTS
         if len(nodes) == 2:
             nodes, to_weights = (
                 [nodes[0].repeat(ORDER, 1), np.tile(nodes[1], ORDER)],

@@ -12,10 +12,14 @@ from .arrays import Array, Params
 class Model(eqx.Module):
     """A likelihood with named parameters."""
 
+    @classmethod
+    def class_name(cls) -> str:
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+
     @property
     def name(self) -> str:
         """The name in tables and JSON: the class's, in snake case."""
-        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
+        return self.class_name()
 
     @abc.abstractmethod
     def log_likelihood(self, params: Params, data: Any) -> Array:

@@ -1,0 +1,114 @@
+"""PSIS-LOO through ArviZ, without ever holding an N x draws array.
+
+A galaxy's elpd is close to the posterior mean of its ln L less half its variance. The means add up to that of
+the total ln L, which the sampler records, and each variance follows from the galaxy's score. ArviZ treats the
+most influential galaxies in full, and a random subsample corrects the approximation for the rest.
+"""
+
+import warnings
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+import xarray as xr
+from arviz_base import from_dict
+from arviz_stats import loo as psis_loo
+
+from ..models.arrays import Array, Floats, padded, slices
+from ..models.curve import Curve
+from ..models.quadrature import Mesh
+from ..models.sample import Sample
+from ..models.stepwise import Stepwise
+from ..models.summary import LEVELS, Block, galaxy_block
+from .curves import resume
+from .normalisation import curve_of
+from .predictive import thinned
+from .result import Fit
+from .runtime import concurrently, map_batch, random_numbers
+
+SUBSAMPLE = 1024  # galaxies, half of them the most influential
+_DRAWS = 250  # at once
+
+
+@eqx.filter_jit
+def _pointwise(curve: Curve, vectors: Array, mesh: Mesh, block: Block) -> Array:
+    return map_batch(lambda x: curve.log_densities(curve.unpack(x), mesh, block), vectors)
+
+
+def _at_maximum(fit: Fit, sample: Sample) -> tuple[Floats, Floats]:
+    """Each galaxy's ln L, and its variance under the fit's covariance."""
+    if isinstance(fit.model, Stepwise):
+        block = galaxy_block(sample.galaxies(), sample.two_limits)
+        values = _pointwise(fit.model, fit.model.pack(fit.params)[1][None], sample.fine_mesh, block)[0]
+        own = np.searchsorted(fit.edges[1:-1], sample.abs_mag, side="right")
+        return np.asarray(values), 1 / np.maximum(fit.counts[own], 1) - 1 / len(sample)
+    search, x = resume(fit, "LOO")
+    size = len(fit.covariance)
+    parts = [
+        (v, ((s[:, :size] @ fit.covariance) * s[:, :size]).sum(1)) for _, v, s in search.scores(x, fit.level)
+    ]
+    values, variances = np.concatenate(parts, axis=1)
+    return values, variances
+
+
+def loo(fit: Fit, tree: xr.DataTree, seed: int) -> tuple[dict[str, Any], Floats]:
+    """elpd_loo with its standard error, p_loo and the Pareto-k check; and each galaxy's elpd."""
+    sample, size = fit.data, fit.n_data
+    if "constrained" in fit.details and fit.counts[fit.constrained].sum() < size:
+        return {
+            "problems": ["LOO is undefined: the steps predict nothing for galaxies in unconstrained bins."]
+        }, np.zeros(0)
+    values, variances = _at_maximum(fit, sample)
+    chosen, stands_for = np.arange(size), np.ones(size)
+    if size > SUBSAMPLE:
+        half = SUBSAMPLE // 2
+        order = np.argpartition(-variances, half)
+        chosen = np.r_[order[:half], random_numbers(seed).choice(order[half:], half, replace=False)]
+        stands_for = np.repeat([1.0, (size - half) / half], half)
+
+    totals = tree["sample_stats"]["total_log_likelihood"].to_numpy()
+    curve, vectors = curve_of(fit).pack(thinned(tree, totals.size))
+    curve, mesh = curve.observed(sample), LEVELS[fit.details.get("level", 0)].mesh(sample)
+    block = jax.tree.map(
+        lambda leaf: padded(leaf, SUBSAMPLE), galaxy_block(sample.galaxies(chosen), sample.two_limits)
+    )
+    parts = concurrently(
+        lambda part: _pointwise(curve, padded(vectors[part].T, _DRAWS).T, mesh, block),
+        list(slices(len(vectors), _DRAWS)),
+        "LOO",
+    )
+    pointwise = np.concatenate(parts)[: len(vectors), : len(chosen)]
+    groups = {"posterior": {"ln_l": totals}, "log_likelihood": {"mag": pointwise.reshape(*totals.shape, -1)}}
+    result = _quiet_loo(from_dict(groups))
+    exact, pareto_k, mean = result.elpd_i.to_numpy(), result.pareto_k.to_numpy(), pointwise.mean(0)
+
+    def total(gaps: Floats, sign: int) -> float:
+        """The sum over all galaxies of something that is close to their mean ln L plus or minus half its variance."""
+        return float(
+            totals.mean() + sign * variances.sum() / 2 + stands_for @ (gaps - sign * variances[chosen] / 2)
+        )
+
+    elpd = total(exact - mean, -1)
+    fitted = total(np.log(np.exp(pointwise - mean).mean(0)), 1)
+    each = values - variances
+    each[chosen] = exact
+    unreliable = int(np.sum(~(pareto_k <= result.good_k)))
+    problems = [
+        f"LOO is unreliable: {unreliable} of the galaxies weigh so much that Pareto k exceeds {result.good_k:.2f}. Rely on AIC."
+    ]
+    return {
+        "elpd_loo": elpd,
+        "elpd_se": float(np.sqrt(size) * each.std()),
+        "p_loo": fitted - elpd,
+        "pareto_k": float(pareto_k.max()),
+        "unreliable": unreliable,
+        "subsample": len(chosen),
+        "problems": problems if unreliable else [],
+    }, each
+
+
+def _quiet_loo(tree: xr.DataTree) -> Any:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Estimated shape parameter")  # reported in words instead
+        return psis_loo(tree, pointwise=True)

@@ -1,0 +1,151 @@
+"""NumPyro's NUTS inside one `jit` that takes the data as an argument, so that a new catalogue compiles nothing.
+
+It runs in coordinates that the Hessian at the maximum makes round, so the defaults need no tuning.
+"""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.flatten_util
+import jax.numpy as jnp
+import numpy as np
+from numpyro.distributions import Distribution, biject_to
+from numpyro.infer.hmc import hmc
+
+from ..models.arrays import Array, Floats, slices
+from ..models.errors import InputError
+from .runtime import batch_size, concurrently, map_batch
+from .targets import Target
+
+MAX_DEPTH = 8
+_ADAPTED = 8  # up to this many parameters, warm-up also refines the mass matrix
+
+
+class _Problem(NamedTuple):
+    likelihood: Any
+    priors: list[Any]
+    start: list[Array]
+    bounds: list[Array]
+    precision: Array
+
+
+@eqx.filter_jit
+def _run(
+    problem: _Problem,
+    names: tuple[str, ...],
+    warmup: int,
+    draws: int,
+    keys: Array,
+    accept: Array,
+    steps: Array,
+) -> Any:
+    likelihood, priors, start, bounds, precision = problem
+    maps = [biject_to(prior.support) for prior in priors]
+    free = [to_support.inv(value) for to_support, value in zip(maps, start, strict=True)]
+    # A start that the prior excludes, or that sits on its edge, moves to the middle of its support.
+    centre, unravel = jax.flatten_util.ravel_pytree([jnp.where(jnp.isfinite(u), u, 0.0) for u in free])
+
+    def constrain(vector: Array) -> tuple[list[Array], Array]:
+        values, log_prior = [], jnp.zeros(())
+        for prior, to_support, u, (low, high) in zip(priors, maps, unravel(vector), bounds, strict=True):
+            values.append(value := to_support(u))
+            log_prior += prior.log_prob(value).sum() + to_support.log_abs_det_jacobian(u, value).sum()
+            log_prior += jnp.where(((value >= low) & (value <= high)).all(), 0.0, -jnp.inf)
+        return values, log_prior
+
+    def slopes(vector: Array) -> tuple[Array, Array]:
+        gradient, values = jax.grad(lambda v: constrain(v)[::-1], has_aux=True)(vector)
+        return jax.flatten_util.ravel_pytree(values)[0], gradient
+
+    stretch, curvature = jax.jacfwd(slopes)(centre)
+    curvature = jnp.diag(jnp.fmax(-jnp.diag(curvature), 1e-3))
+    strengths, axes = jnp.linalg.eigh(stretch.T @ precision @ stretch + curvature)
+    root = axes / jnp.sqrt(jnp.maximum(strengths, 1e-3))[None, :]
+
+    def potential(z: Array) -> Array:
+        values, log_prior = constrain(centre + root @ z)
+        return -likelihood(dict(zip(names, values, strict=True))) - log_prior
+
+    def chain(key: Array) -> Any:
+        begin, advance = hmc(potential, algo="NUTS")
+        scatter, key = jax.random.split(key)
+        state = begin(
+            jax.random.uniform(scatter, centre.shape, minval=-1.0),
+            warmup,
+            step_size=0.5,
+            adapt_mass_matrix=centre.size <= _ADAPTED,
+            dense_mass=centre.size <= _ADAPTED,
+            target_accept_prob=accept,
+            max_tree_depth=MAX_DEPTH,
+            rng_key=key,
+        )
+
+        def record(state: Any) -> Any:
+            values, log_prior = constrain(centre + root @ state.z)
+            return values, {
+                "lp": -state.potential_energy,
+                "total_log_likelihood": -state.potential_energy - log_prior,
+                "energy": state.energy,
+                "diverging": state.diverging,
+                "acceptance_rate": state.accept_prob,
+                "n_steps": state.num_steps,
+                "step_size": state.adapt_state.step_size,
+            }
+
+        def step(k: Array, carry: Any) -> Any:
+            state = advance(carry[0])
+            slot = jnp.maximum(k - warmup, 0)
+            return state, jax.tree.map(lambda rows, row: rows.at[slot].set(row), carry[1], record(state))
+
+        rows = jax.tree.map(
+            lambda row: jnp.zeros((draws, *row.shape), row.dtype), jax.eval_shape(record, state)
+        )
+        return jax.lax.fori_loop(0, steps, step, (state, rows))[1]
+
+    return map_batch(chain, keys)
+
+
+def choose_priors(target: Target, priors: Any) -> dict[str, Any]:
+    """The defaults with the user's in their place."""
+    priors = priors or {}
+    if not isinstance(priors, dict) or set(priors) - set(target.priors):
+        raise InputError(
+            f"priors must be a dictionary with keys among {', '.join(target.priors)}, not {priors!r}."
+        )
+    for name, prior in priors.items():
+        shape = np.shape(target.start[name])
+        if not isinstance(prior, Distribution) or prior.is_discrete or prior.shape() not in ((), shape):
+            each = f" for one value or for all {shape[0]}" if shape else " for one value"
+            raise InputError(f"The prior of {name} must be a continuous NumPyro distribution{each}.")
+    return target.priors | priors
+
+
+def sample(
+    target: Target, priors: dict[str, Any], key: Array, chains: int, warmup: int, draws: int, accept: float
+) -> tuple[dict[str, Floats], dict[str, Array]]:
+    """Draws and sampler statistics, each with the axes (chain, draw)."""
+    names = tuple(target.start)
+    start = [np.asarray(target.start[name], float) for name in names]
+    # Without a Hessian, begin with short steps and let warm-up find the scale.
+    precision = (
+        100 * np.eye(sum(value.size for value in start)) if target.precision is None else target.precision
+    )
+    problem = _Problem(
+        target.likelihood,
+        [jax.tree.map(lambda leaf: np.asarray(leaf, float), priors[name]) for name in names],
+        start,
+        [np.array(target.bounds.get(name, (-np.inf, np.inf))) for name in names],
+        precision,
+    )
+    keys, size = jax.random.split(key, chains), 1 if batch_size(1) == 1 else chains
+
+    def run(job: tuple[slice, int]) -> Any:
+        return _run(problem, names, warmup, draws, keys[job[0]], np.asarray(accept), np.asarray(job[1]))
+
+    # An empty run compiles, and then all the chains can start together.
+    jobs = [(slice(size), 0), *((part, warmup + draws) for part in slices(chains, size))]
+    values, stats = jax.tree.map(
+        lambda *parts: np.concatenate(parts), *concurrently(run, jobs, "Sampling chains")[1:]
+    )
+    return dict(zip(names, values, strict=True)), stats
