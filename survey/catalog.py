@@ -1,6 +1,7 @@
 """From a redshift catalogue to a `Sample`."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -121,9 +122,9 @@ def read_catalog(
             for key in ("faint", "bright")
             if roles[key] in cuts and key not in columns
         }
-        selection = Selection(sight, place, light, limits)
+        selection = Selection(sight, place, light, scales, limits)
         labels = FieldLabels(columns.get("field", ""))
-        rows, galaxies = _read(table, columns, scales, selection if extent in cuts else None, labels, files)
+        rows, galaxies = _read(table, columns, selection, labels, files, select=extent in cuts)
 
         mixups.check_columns(table, columns, rows, place, light, cuts.get(extent))
         if extent not in cuts:
@@ -219,9 +220,9 @@ def _checked(given: dict[str, Any], place: str, light: str) -> dict[str, Any]:
                 name, value, *{"area": (1e-8, math.ceil(FULL_SKY)), "mag_error": (0, 2)}.get(name, ())
             )
     faint, bright = cuts[limit], cuts.get("bright_limit")
-    if isinstance(faint, float) and isinstance(bright, float):
-        if bright >= faint if light == "mag" else bright <= faint:
-            raise InputError(f"--bright-limit {bright:g} must be brighter than {flag(limit)} {faint:g}.")
+    fixed = isinstance(faint, float) and isinstance(bright, float)
+    if fixed and (bright >= faint if light == "mag" else bright <= faint):
+        raise InputError(f"--bright-limit {bright:g} must be brighter than {flag(limit)} {faint:g}.")
     return cuts
 
 
@@ -250,34 +251,37 @@ def _scales(
 def _read(
     table: Table,
     columns: dict[str, str],
-    scales: dict[str, float],
-    selection: Selection | None,
+    selection: Selection,
     labels: FieldLabels,
     files: ExitStack,
+    select: bool,
 ) -> tuple[dict[str, Floats], dict[str, NDArray[Any]]]:
-    """Make one pass over the table. Return a fair sample of its rows as they stand, and all its galaxies."""
+    """Make one pass over the table. Return a fair sample of its rows, and with `select` all its galaxies."""
     rows = Thinned()
-    kept: dict[str, Column] = {}
-    numeric = {key: columns[key] for key in scales}
-    text = {key: column for key, column in columns.items() if key not in scales}
+    kept: defaultdict[str, Column] = defaultdict(lambda: Column(files))
+    numeric = {key: columns[key] for key in selection.scales}
+    text = {key: column for key, column in columns.items() if key not in numeric}
     for start, values, texts in table.chunks(numeric, text):
-        chunk: dict[str, NDArray[Any]] = {key: units.convert(values[key], scales[key]) for key in values}
+        chunk: dict[str, NDArray[Any]] = dict(values)
         rows.append({key: chunk[key] for key in ("place", "light", "weight") if key in chunk})
-        if selection is None:
+        if not select:
             continue
         chunk["row"] = np.arange(start + 1, start + 1 + len(chunk["place"]))
         if texts:
-            chunk["field"] = labels.add(texts["field"], chunk.pop("field_area", None), start)
+            areas = (
+                chunk.pop("field_area") * selection.scales["field_area"] if "field_area" in chunk else None
+            )
+            chunk["field"] = labels.add(texts["field"], areas, start)
         for key, column in selection.apply(chunk).items():
-            kept.setdefault(key, Column(column.dtype, files)).append(column)
-    return rows.columns, {key: column.finish() for key, column in kept.items()}
+            kept[key].append(column)
+    return selection.converted(rows.columns), {key: column.finish() for key, column in kept.items()}
 
 
 def _regions(
     cuts: dict[str, Any], galaxies: dict[str, NDArray[Any]], labels: FieldLabels, files: ExitStack
 ) -> Regions | None:
     length = len(galaxies["row"])
-    index = Column(np.int32, files)
+    index = Column(files)
     if "regions" in cuts:
         ra, dec, some = galaxies.pop("ra"), galaxies.pop("dec"), thin(length, SPLIT_ROWS)
         assign = split_sky(ra[some], dec[some], cuts["regions"])

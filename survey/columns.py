@@ -40,7 +40,7 @@ BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]+)[)\]]")  # such as "flux (mJy)
 class Labels(NamedTuple):
     """Cells as positions in a list of their distinct texts. The empty text stands for no value."""
 
-    index: Ints
+    codes: Ints
     names: list[str]
 
 

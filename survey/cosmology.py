@@ -78,7 +78,7 @@ class LineOfSight:
     def geometry(self, mean_k: Callable[[Floats], Floats] | None = None) -> Geometry:
         """Tabulate the range. `mean_k` is the mean of per-galaxy K-corrections at each distance."""
         # Even steps in magnitude, except very near the observer, where there is no volume to resolve.
-        soft = 1e-4 * self.far
+        soft = 2e-5 * self.far
         distance = np.geomspace(self.near + soft, self.far + soft, POINTS) - soft
         distance[[0, -1]] = self.near, self.far
         volume = 4 * math.pi / 3 / FULL_SKY * self._comoving(distance) ** 3

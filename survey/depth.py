@@ -16,9 +16,12 @@ from .store import thin
 
 CHANCE = math.log(1e-6)  # of a shortfall this large in a complete sample
 DROP = 5.0  # no luminosity function falls from its peak by this factor within half a magnitude
+FALL = 0.4  # what counts that need not rise may keep from one stretch to the next
 LEAST_GAP = 0.03  # mag
 # The magnitudes counted before an edge and after it, and whether the latter must be empty.
-_WIDTHS = ((0.25, 0.25, False), (0.5, 0.5, False), (0.5, 1.5, True))
+_WIDTHS = ((0.25, 0.25, False), (0.5, 0.5, False))
+# Counts rise with apparent magnitude, so there a long empty stretch is evidence even in a small sample.
+_LONG = ((0.5, 1.5, True), (1.0, 5.0, True))
 _BEYOND = np.concatenate([[0], np.geomspace(1e-3, 0.3, 24)])  # shares of the sample past the trial edges
 
 
@@ -27,14 +30,16 @@ class _Edge(NamedTuple):
     at: float
 
 
-def _cliff(value: Floats, reach: Floats, weight: Floats, beyond: Floats = _BEYOND) -> _Edge:
+def _cliff(
+    value: Floats, reach: Floats, weight: Floats, rising: bool = False, beyond: Floats = _BEYOND
+) -> _Edge:
     """The most significant sudden end of the counts of `value`, among galaxies whose windows reach past it."""
     order = np.argsort(value)
     value, reach, weight = value[order], reach[order], weight[order]
     best, farthest = _Edge(0.0, math.nan), reach.max()
     for edge in np.unique(value[((len(value) - 1) * (1 - beyond)).astype(int)]):
         step = edge - value[max(int(np.searchsorted(value, edge - 1e-6)) - 1, 0)]  # of rounded magnitudes
-        for before, after, empty in _WIDTHS:
+        for before, after, empty in _WIDTHS + _LONG if rising else _WIDTHS:
             after = min(after, farthest - edge)
             if after <= max(LEAST_GAP, 1.01 * step):
                 continue
@@ -45,7 +50,8 @@ def _cliff(value: Floats, reach: Floats, weight: Floats, beyond: Floats = _BEYON
             if level < 0.6 * earlier.sum() or outside.sum() > (0 if empty else level * after / before / DROP):
                 continue
             trials = len(inside) - 1 + len(outside)  # the galaxy at the edge was chosen to be there
-            best = min(best, _Edge(binomial_tail(len(outside), trials, after / (before + after)), edge))
+            expected = after / before * (1 if rising else FALL)
+            best = min(best, _Edge(binomial_tail(len(outside), trials, expected / (1 + expected)), edge))
     return best
 
 
@@ -84,7 +90,11 @@ def check(
     mag, faint, bright = column("abs_mag", 0), column("abs_faint", 0), column("abs_bright", -np.inf)
     light, limit, weight = column("light", 0), column("faint", survey.mag_faint), column("weight", 1.0)
     depth = light - limit
-    apparent, absolute = _cliff(depth, depth + faint - mag, weight), _cliff(mag, faint, weight)
+    # Counts need not rise in a thin shell or a complete volume, where M says nothing of the distance.
+    offset = light - mag
+    rising = len(mag) > 2 and bool(np.cov(offset, mag)[0, 1] < -0.4 * offset.var() < -0.04)
+    apparent = _cliff(depth, depth + faint - mag, weight, rising)
+    absolute = _cliff(mag, faint, weight)
     if absolute.chance < min(apparent.chance, CHANCE):
         raise InputError(
             f"The galaxies end abruptly at M = {absolute.at:.2f} although fainter ones are within the limit, so the "
@@ -115,7 +125,7 @@ def check(
             f"Give the limit to which the catalogue is complete, such as {option} {real}."
         )
 
-    top = _cliff(-light, mag - light - bright, weight, _BEYOND[:1])
+    top = _cliff(-light, mag - light - bright, weight, beyond=_BEYOND[:1])
     if top.chance < CHANCE and "bright" not in galaxies:
         real = spelled(-top.at, fainter=False)
         return [

@@ -139,7 +139,9 @@ def _fits_values(stored: Any, column: Any) -> Any:
     if column.format.format in "LXPQ":
         raise InputError(f"Column {column.name!r} holds flags or arrays, not one number or label a row.")
     values = stored
-    if column.bscale not in (None, 1) or column.bzero not in (None, 0):
+    if column.bscale in (None, 1) and column.bzero == 1 << 63:  # unsigned labels, which a float would merge
+        values = stored.astype(np.uint64) ^ np.uint64(1 << 63)
+    elif column.bscale not in (None, 1) or column.bzero not in (None, 0):
         values = stored.astype(np.float64) * (column.bscale or 1) + float(column.bzero or 0)
     if column.null is not None and stored.dtype.kind in "iu":
         values = np.ma.array(values, mask=stored == column.null)

@@ -134,7 +134,7 @@ def nothing_left(columns: Mapping[str, str], rows: Mapping[str, Floats], dropped
     """Say why no row is a galaxy of the sample."""
     reasons = ", ".join(f"{reason}: {count}" for reason, count in dropped.items())
     spans = [
-        "{!r} runs from {:.4g} to {:.4g}".format(columns[role], values.min(), values.max())
+        f"{columns[role]!r} runs from {values.min():.4g} to {values.max():.4g}"
         for role in ("place", "light")
         if len(values := rows[role][np.isfinite(rows[role])])
     ]

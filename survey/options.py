@@ -1,6 +1,7 @@
 """Users' options as plain numbers, whether they came from Python or as text from the command line."""
 
 import math
+import textwrap
 from typing import Any
 
 from ..models.errors import InputError
@@ -16,7 +17,7 @@ def number(option: str, value: Any, low: float = -math.inf, high: float = math.i
     result = _float(value)
     if not (math.isfinite(result) and low <= result <= high):
         limits = f" from {low:g} to {high:g}" if math.isfinite(high - low) else ""
-        raise InputError(f"{flag(option)} must be a plain number{limits}, not {value!r}.")
+        raise InputError(f"{flag(option)} must be a plain number{limits}, not {_shown(value)}.")
     return result
 
 
@@ -37,7 +38,7 @@ def numbers(option: str, values: Any) -> tuple[float, ...]:
     except TypeError:
         result = (_float(values),)
     if not result or any(map(math.isnan, result)):
-        raise InputError(f"{flag(option)} must be a list of plain numbers, not {values!r}.")
+        raise InputError(f"{flag(option)} must be a list of plain numbers, not {_shown(values)}.")
     return result
 
 
@@ -45,7 +46,9 @@ def interval(option: str, values: Any) -> tuple[float, float]:
     """Return two rising numbers."""
     ends = numbers(option, values)
     if len(ends) != 2 or not ends[0] < ends[1]:
-        raise InputError(f"{flag(option)} must be two different numbers, the smaller first, not {values!r}.")
+        raise InputError(
+            f"{flag(option)} must be two different numbers, the smaller first, not {_shown(values)}."
+        )
     return ends[0], ends[1]
 
 
@@ -62,6 +65,10 @@ def refuse(reason: str, **options: Any) -> None:
     for name, value in options.items():
         if value is not None:
             raise InputError(f"{flag(name)} {reason}")
+
+
+def _shown(value: Any) -> str:
+    return textwrap.shorten(repr(value), 60, placeholder=" ...")
 
 
 def _float(value: Any) -> float:

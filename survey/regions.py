@@ -39,14 +39,14 @@ class FieldLabels:
     def add(self, labels: Labels, areas: Floats | None, start: int) -> Ints:
         """Number the fields of a chunk in order of appearance, with -1 for no label."""
         codes = np.full(len(labels.names), -1, np.int32)
-        for position in np.flatnonzero(np.bincount(labels.index)):
+        for position in np.flatnonzero(np.bincount(labels.codes)):
             if (name := labels.names[position]) and not re.fullmatch(r"-99+(\.[09]*)?", name):
                 codes[position] = self._codes.setdefault(name, len(self._codes))
         if len(self._codes) > MAX_FIELDS:
             raise InputError(
                 f"Column {self._column!r} has more than {MAX_FIELDS} different labels, the most that --field takes."
             )
-        index = codes[labels.index]
+        index = codes[labels.codes]
         if areas is not None:
             rows = np.flatnonzero((index >= 0) & (areas > 0) & np.isfinite(areas))
             new = rows[np.isnan(self._areas[index[rows]])][::-1]
@@ -68,7 +68,7 @@ class FieldLabels:
                     f"Column {self._column!r} has both {other!r} and {name!r}. Spell each field in one way."
                 )
         old = np.array([self._codes[name] for name in names], np.intp)
-        return tuple(names), np.argsort(old), self._areas[old]
+        return tuple(names), np.argsort(old).astype(np.int32), self._areas[old]
 
 
 def _natural(name: str) -> list[tuple[int, str]]:

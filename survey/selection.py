@@ -25,7 +25,7 @@ def nines(values: Floats, least: float, sure: float) -> Bools:
     Those from `sure` up always are. Those from `least` up could be measurements, and count only where they
     repeat far more often than their neighbours.
     """
-    found = np.zeros(len(values), bool)
+    found: Bools = np.zeros(len(values), bool)
     large = np.flatnonzero((values >= least * (1 - SLACK)) & (values < np.inf))
     candidates = values[large]
     nearest = _NINES[np.searchsorted(_NINES[:-1] * (1 + SLACK), candidates)]
@@ -54,6 +54,8 @@ def placeholders(kind: str, values: Floats) -> Bools:
             return (values <= -0.9) | (values >= 90) | nines(values, 9, 9.99)
         case "cz":
             return (values <= -999) | nines(values, 999, 99999)
+        case "limit":
+            return (values <= -9) | nines(values, 9999, 9999)
         case "weight":
             return (values <= -9) | nines(values, 99, 99)
     return (values <= -9) | nines(values, 99, 9999)
@@ -73,6 +75,7 @@ class Selection:
         sight: The line of sight, with the ranges.
         place: "z", "cz" or "distance".
         light: "mag" or "flux".
+        scales: What brings each numeric column to its standard unit.
         limits: Those of "faint" and "bright" that are numbers, in mag or Jy.
         dropped: The rows left out so far, by the first reason that applied.
     """
@@ -80,6 +83,7 @@ class Selection:
     sight: LineOfSight
     place: str
     light: str
+    scales: dict[str, float]
     limits: dict[str, float]
     dropped: Counter[str] = field(default_factory=Counter)
 
@@ -87,15 +91,21 @@ class Selection:
         """Measurements or limits as magnitudes."""
         return values if self.light == "mag" else AB_ZERO - 2.5 * np.log10(values)
 
+    def converted(self, chunk: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """A chunk in the standard units."""
+        scaled = {key: scale for key, scale in self.scales.items() if scale != 1 and key in chunk}
+        return {**chunk, **{key: chunk[key] * scale for key, scale in scaled.items()}}
+
     def apply(self, chunk: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """Return the galaxies of a chunk: its columns, and "abs_mag", "abs_faint" and perhaps "abs_bright".
 
         "place" comes back as a redshift or Mpc, and "light", "faint" and "bright" as magnitudes.
         """
-        rows = dict(chunk)
+        # Placeholders are recognised as the file has them, before any change of unit.
+        rows = self.converted(chunk)
         rows["place"] = rows["place"] / LIGHT_SPEED if self.place == "cz" else rows["place"]
         with np.errstate(invalid="ignore"):
-            rows = self._keep(rows, self._valid(chunk) | self._observable(rows))
+            rows = self._keep(rows, self._valid(chunk) | self._placed(rows) | self._observable(rows))
         rows["place"] = np.clip(rows["place"], self.sight.near, self.sight.far)
         with np.errstate(divide="ignore"):
             rows |= {key: self.magnitude(rows[key]) for key in ("light", "faint", "bright") if key in rows}
@@ -133,9 +143,16 @@ class Selection:
             values = rows[key]
             unlimited = key == "bright" and values == (-np.inf if kind == "mag" else np.inf)
             rules[f"{noun} missing"] = np.isfinite(values) | unlimited
-            rules[f"{noun} is a placeholder"] = ~placeholders(kind, values) | unlimited
+            repeats = key in ("faint", "bright") and kind == "flux"  # as limits do by nature
+            rules[f"{noun} is a placeholder"] = (
+                ~placeholders("limit" if repeats else kind, values) | unlimited
+            )
             if kind not in ("mag", "k_correction"):
                 rules[f"{noun} zero or negative"] = values > 0
+        return rules
+
+    def _placed(self, rows: Mapping[str, NDArray[Any]]) -> dict[str, Bools]:
+        rules = {}
         if "field" in rows:
             rules["field missing"] = rows["field"] >= 0
         if "ra" in rows:

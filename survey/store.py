@@ -17,13 +17,16 @@ SPILL = 1 << 21  # rows kept in memory; longer columns go to temporary files
 class Column:
     """One column. Past SPILL rows it moves to a file that has no name and vanishes with its last reader."""
 
-    def __init__(self, dtype: Any, files: ExitStack) -> None:
-        self._dtype, self._files = np.dtype(dtype), files
+    def __init__(self, files: ExitStack) -> None:
+        self._files = files
+        self._dtype: np.dtype[Any] = np.dtype(np.float64)
         self._memory = bytearray()
         self._file: IO[bytes] | None = None
 
     def append(self, values: NDArray[Any]) -> None:
-        self._memory += np.ascontiguousarray(values, self._dtype).data
+        """Add values, which always have the same type."""
+        self._dtype = values.dtype
+        self._memory += np.ascontiguousarray(values).data
         if self._file is None and len(self._memory) <= SPILL * self._dtype.itemsize:
             return
         try:

@@ -23,11 +23,13 @@ from .store import thin
 TAIL = 4096  # outermost galaxies that are ranked exactly
 SHARE = 0.1  # the most of a sample that can be strays
 RATIO = 4.0  # the least factor between the two mean spacings
-BASELINES = (30, 300)  # the least numbers of spacings that set the scale; each is tried
+BASELINES = (10, 30, 300)  # the least numbers of spacings that set the scale; each is tried
 # Strays lie at least so many magnitudes out on average, number at least so many, and have at most this chance.
 LEVELS = ((1.5, 2, 1e-4), (2.5, 1, 1e-4), (5.0, 1, 1e-3))
 GAP = 2.5  # mag; an empty stretch this long sets a group apart, whatever the ratio
+FAINT_SCALE = 1.0  # mag; the faint tail of a flux-limited sample with a slope of -1.4
 LOCAL = 1e-3  # below this redshift, 300 km/s, a spectrum is likely a star's and says nothing of distance
+STAR_GAP = 6.0  # mag
 
 
 def _outermost(mag: Floats, sign: int) -> Ints:
@@ -41,8 +43,11 @@ def _outermost(mag: Floats, sign: int) -> Ints:
     return best
 
 
-def _detached(x: Floats, baseline: int, need_gap: bool) -> int:
-    """How many of the falling values `x` stand apart from the rest."""
+def _detached(x: Floats, baseline: int, faint: bool) -> int:
+    """How many of the falling values `x` stand apart from the rest.
+
+    A nearby cluster or an upturn can lengthen the faint tail, so there only an empty stretch is evidence.
+    """
     if len(x) < 10:
         return 0
     gaps = -np.diff(x)
@@ -50,9 +55,9 @@ def _detached(x: Floats, baseline: int, need_gap: bool) -> int:
     outer = np.arange(1, max(int(SHARE * len(x)), 2) + 1)
     inner = np.minimum(np.maximum(outer, baseline), len(x) // 2)
     reach = total[outer] / outer
-    scale = np.maximum((total[outer + inner] - total[outer]) / inner, 1e-3)
+    scale = np.maximum((total[outer + inner] - total[outer]) / inner, FAINT_SCALE if faint else 1e-3)
     suspect = gaps[outer - 1] >= GAP
-    if not need_gap:
+    if not faint:
         suspect |= (reach >= LEVELS[0][0]) & (reach >= RATIO * scale)
     strength = outer * np.log1p(reach / scale)
     for i in np.flatnonzero(suspect)[np.argsort(-strength[suspect])][:64]:
@@ -64,17 +69,18 @@ def _detached(x: Floats, baseline: int, need_gap: bool) -> int:
     return 0
 
 
-def _stars(mag: Floats, z: Floats, far: float) -> int:
-    """How many of the faintest, in falling `mag`, are stars: too many at local redshifts, or far too faint.
+def _crowded(z: Floats, far: float) -> bool:
+    """Whether too many redshifts are local. For slopes above -2, more lie between LOCAL and twice that."""
+    local, both = (
+        sum(int(np.count_nonzero(z[part] < end)) for part in slices(len(z))) for end in (LOCAL, 2 * LOCAL)
+    )
+    return far >= 2 * LOCAL and binomial_tail(both - local, both, 0.5) < math.log(1e-3)
 
-    For any slope above -2, fewer galaxies lie within LOCAL than between it and twice as far.
-    """
-    local, shell = z < LOCAL, int(np.count_nonzero((z >= LOCAL) & (z < 2 * LOCAL)))
-    if far < 2 * LOCAL or local.all() or not local[0]:
-        return 0
-    count = int(np.argmin(local))
-    crowded = binomial_tail(shell, shell + int(local.sum()), 0.5) < math.log(1e-3)
-    return count if crowded or mag[count - 1] - mag[count] >= 2 * GAP else 0
+
+def _stars(mag: Floats, z: Floats, crowded: bool) -> int:
+    """How many of the faintest, in falling `mag`, are stars: local, and either too many or far too faint."""
+    count = int(np.argmin(z < LOCAL))
+    return count if count and (crowded or mag[count - 1] - mag[count] >= STAR_GAP) else 0
 
 
 def check(galaxies: Mapping[str, NDArray[Any]], sight: LineOfSight) -> None:
@@ -85,19 +91,18 @@ def check(galaxies: Mapping[str, NDArray[Any]], sight: LineOfSight) -> None:
     low, high = -np.inf, np.inf
     for sign, word in ((-1, "bright"), (1, "faint")):
         # A few strays show among the outermost, and very many in a fair sample.
-        for index in [some] if len(some) == len(mag) else [some, _outermost(mag, sign)]:
+        for index in [some] if len(some) == len(mag) else [_outermost(mag, sign), some]:
             index = index[np.argsort(-sign * mag[index], kind="stable")]
-            # A nearby cluster or an upturn can lengthen the faint tail, so there its slope is no evidence.
-            count = max(_detached(sign * mag[index], baseline, need_gap=sign > 0) for baseline in BASELINES)
+            count = max(_detached(sign * mag[index], baseline, faint=sign > 0) for baseline in BASELINES)
             if sign > 0 and sight.cosmology is not None:
-                count = max(count, _stars(mag[index], place[index], sight.far))
+                count = max(count, _stars(mag[index], place[index], _crowded(place, sight.far)))
             if count:
-                edge = mag[index[count]]
+                edge, between = mag[index[count]], mag[index[count - 1 : count + 1]].mean()
                 break
         else:
             continue
         found = np.concatenate(
-            [p.start + np.flatnonzero(sign * mag[p] > sign * edge) for p in slices(len(mag))]
+            [p.start + np.flatnonzero(sign * mag[p] > sign * between) for p in slices(len(mag))]
         )
         found = found[np.argsort(-sign * mag[found], kind="stable")]
         low, high = (edge, high) if sign < 0 else (low, edge)
@@ -115,11 +120,12 @@ def check(galaxies: Mapping[str, NDArray[Any]], sight: LineOfSight) -> None:
     )
     wild = place[np.concatenate(strays)]
     first, last = suggest_range(place[some][(mag[some] >= low) & (mag[some] <= high)])
-    first, last = max(first, sight.near), min(last, sight.far)
-    left = np.count_nonzero((wild >= first) & (wild <= last))
-    cut = f"--abs-mag-range {max(low - 0.5, sight.abs_range[0], -99):.1f} "
-    cut += f"{min(high + 0.5, sight.abs_range[1], 99):.1f}"
-    remedy = f"Try {option} {first:g} {last:g}" if left <= 0.1 * len(wild) else f"Try {cut}"
+    first = max(first, sight.near) if high < np.inf or not sight.near > 1e-6 * sight.far else sight.near
+    last = min(last, sight.far) if low > -np.inf else sight.far
+    remedy = f"{option} {first:g} {last:g}"
+    if np.mean((wild >= first) & (wild <= last)) > 0.5:  # their magnitudes are at fault, or no range helps
+        ends = np.clip([low - 0.5, high + 0.5], *np.clip(sight.abs_range, -99, 99)).round(1)
+        remedy = f"--abs-mag-range {ends[0]:g} {ends[1]:g}"
     raise InputError(
-        f"Wrong {noun} or magnitudes would distort the fit: {', and '.join(problems)}. {remedy}, or correct those rows."
+        f"Wrong {noun} or magnitudes would distort the fit: {', and '.join(problems)}. Try {remedy}, or correct those rows."
     )

@@ -14,6 +14,7 @@ import numpy as np
 from ..models.errors import InputError
 from .columns import BLANKS, Table, matches
 from .formats import BLOCK, Stream, as_text
+from .units import is_usual
 
 HEAD_LINES = 5000  # in which the header must be
 TRIAL_LINES = 100  # without '#', on which separators are tried
@@ -88,7 +89,8 @@ def _layout(lines: list[str], separator: str, wanted: Sequence[str]) -> _Layout 
     headers = []
     for i, row in cells.items():
         if i not in numeric:
-            readings = [_split(lines[i].lstrip(" \t#"), separator), row]
+            readings = [_split(lines[i].lstrip(" \t#"), separator)]
+            readings += [] if separator == " " else [row]  # where '#' can head a column of numbering
             readings = [names for names in readings if len(names) == width][:1]
         elif len(row) == width and 2 * len(numeric[i] & usual) > len(usual) and not found(row):
             break  # titles and headers may hold a number or two, but not in most of the numeric columns
@@ -99,7 +101,7 @@ def _layout(lines: list[str], separator: str, wanted: Sequence[str]) -> _Layout 
             hits = found(names)
             rank = (hits, len(names) == width, i in numeric, sum(map(bool, names)), i if hits else -i)
             headers.append((rank, i, names))
-    if not headers:
+    if not headers or not (tally or len(numeric) == 1 or max(headers)[0][0]):
         return None
     rank, last, columns = max(headers)
 
@@ -112,6 +114,10 @@ def _layout(lines: list[str], separator: str, wanted: Sequence[str]) -> _Layout 
             # VizieR underlines its units, and there brackets mean a logarithm.
             vizier = separator != " " and "".join(lines[last + 1 : last + 2]).startswith("--")
             units = dict(zip(columns, row if vizier else [_unbracketed(unit) for unit in row], strict=False))
+    elif last + 1 in cells and last + 1 not in numeric:  # a comment can hold the units too
+        row = [_unbracketed(cell) for cell in _split(lines[last + 1].lstrip(" \t#"), separator)]
+        if len(row) == len(columns):
+            units = {name: unit for name, unit in zip(columns, row, strict=True) if is_usual(unit)}
     rows = [cells[i] for i in below]
     if not any(columns[width:]) and not any(cell for row in rows for cell in row[len(columns) :]):
         columns = (columns + [""] * width)[:width]  # a separator ends only the header, or only the rows
@@ -142,7 +148,7 @@ def _single_spaces(block: bytes) -> bytes:
     """Leave one space between cells, and none at either end of a line. The block starts with a newline."""
     chars = np.frombuffer(block.replace(b"\t", b" ").replace("\xa0".encode(), b" "), np.uint8)
     repeated = (chars[1:] == ord(" ")) & (chars[:-1] <= ord(" "))
-    return chars[1:][~repeated].tobytes().replace(b" \n", b"\n")
+    return bytes(chars[1:][~repeated]).replace(b" \n", b"\n")
 
 
 def _rows(
@@ -185,7 +191,7 @@ def _parse(name: str, data: bytes, layout: _Layout, positions: list[int], count:
     keys = [str(position) for position in positions]
     width, separator = len(layout.columns), layout.separator
     if b' "' in data and separator != " ":  # Arrow sees a quote only straight after the separator
-        data = re.sub(rb'(?<=[%b]) +"' % separator.encode(), b'"', data)
+        data = re.sub(rb'(?m)(?:^|(?<=[%b])) +"' % separator.encode(), b'"', data)
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(data),

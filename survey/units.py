@@ -2,7 +2,6 @@
 
 import re
 
-from ..models.arrays import Floats
 from ..models.errors import InputError
 from .columns import BRACKETED, Table
 
@@ -99,6 +98,6 @@ def _factor(unit: str, target: str) -> float | None:
     return None
 
 
-def convert(values: Floats, scale: float) -> Floats:
-    """Scale a column."""
-    return values if scale == 1 else values * scale
+def is_usual(unit: str) -> bool:
+    """Whether text is one of the units that catalogues commonly give."""
+    return _spelled(unit) in _SPELLINGS
