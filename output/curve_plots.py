@@ -1,0 +1,216 @@
+"""The luminosity function with its residuals, and AIC against the number of bins."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ..inference.comparison import Comparison
+from ..inference.normalisation import curve_of, estimate
+from ..inference.result import Fit
+from ..inference.scan import Scan
+from ..models.arrays import Floats
+from ..models.errors import InputError
+from ..models.form import Form
+from ..models.stepwise import Stepwise
+from .canvas import COLOURS, DASHES, INK, PAGE, legend, literal, magnitude_label, new_figure, phi_label, style
+from .context import AbsentForm, context_of, drawable
+from .describe import fits_of
+from .scales import Points, best_curve, bin_means, check_points, phi_unit, step_points
+
+_CHECKS = {
+    "vmax": (r"$1/V_\mathrm{max}$", {"marker": "s", "color": "0.5", "mfc": "none", "markersize": 4.2}),
+    "c_minus": ("$C^-$", {"marker": "D", "color": "#8C613C", "mfc": "none", "markersize": 3.4}),
+}
+_DECADES = 9  # the most that curves alone may span
+
+
+def plot_fits(result: Fit | Scan | Comparison) -> Figure:
+    """The converged fits over the steps and the cross-checks, with their ratios to the best curve below."""
+    fits = fits_of(result)
+    drawn = {name: fit for name, fit in fits.items() if drawable(fit)}
+    checks = result.checks if isinstance(result, Comparison) else None
+    absent = {name: fit for name, fit in fits.items() if isinstance(fit.model, AbsentForm)}
+    if not drawn and not checks:
+        for fit in absent.values():
+            curve_of(fit).pack(fit.params)
+        raise InputError("No luminosity function converged here, so there is no measurement to draw.")
+    first, best = next(iter((drawn or fits).values())), best_curve(fits)
+    context = context_of(first)
+
+    binned: dict[str, tuple[Points, dict[str, Any]]] = {}
+    for key, points in (check_points(checks, fits) if checks else {}).items():
+        binned[_CHECKS[key][0]] = points, _CHECKS[key][1]
+    steps = {name: fit for name, fit in drawn.items() if isinstance(fit.model, Stepwise)}
+    for k, (name, fit) in enumerate(steps.items()):
+        binned[f"{literal(name)}, $K = {fit.bins}$"] = step_points(fit), step_look(fit, k)
+
+    figure = new_figure(PAGE, 5.6 if best and len(drawn) + len(binned) > 1 else 4.4)
+    panels = (
+        [figure.subplots()]
+        if figure.get_figheight() < 5
+        else figure.subplots(2, sharex=True, height_ratios=(3, 1.25))
+    )
+    top, entries = panels[0], {}
+    mag = np.linspace(*first.mag_range, 400)
+    curves = {name: estimate(fit, mag) for name, fit in drawn.items() if name not in steps}
+    order = list(result.fits if isinstance(result, Comparison) else fits)
+    looks = {
+        name: {
+            "color": COLOURS[order.index(name) % len(COLOURS)],
+            "linestyle": DASHES[k % len(DASHES)],
+            "linewidth": 1.3,
+        }
+        for k, name in enumerate(curves)
+    }
+    for name, curve in curves.items():
+        label = literal(name)
+        if context.mag_error and isinstance(fits[name].model, Form):
+            label += ", deconvolved"
+        if isinstance(result, Comparison) and len(result.ranked) > 1:
+            label += rf"  ($\Delta$AIC = {result.rows[name]['delta_aic']:.1f})"
+        (entries[label],) = top.plot(mag, curve.phi, **looks[name])
+    if best:
+        spread = np.exp(np.minimum(curves[best].log_error, 30))
+        band = {"color": looks[best]["color"], "alpha": 0.2, "linewidth": 0}
+        shaded = top.fill_between(mag, curves[best].phi / spread, curves[best].phi * spread, **band)
+        entries[f"68% band of {literal(best)}"] = shaded
+    for label, (points, look) in binned.items():
+        entries |= draw_points(top, points, label, look)
+
+    frame(top, first, [points for points, _ in binned.values()], curves[best].phi if best else None)
+    legend(top, entries, loc="best")
+    if absent:
+        top.set_title(f"Not drawn, for want of its code: {', '.join(map(literal, absent))}", fontsize=8.5)
+    if len(panels) > 1:
+        assert best is not None
+        panels[1].fill_between(mag, -np.log10(spread), np.log10(spread), **band)
+        for name, curve in curves.items():
+            panels[1].plot(mag, _log_ratio(curve.phi, curves[best].phi), **looks[name])
+        _residuals(panels[1], fits[best], list(binned.values()))
+        panels[1].set_ylabel(r"$\log_{10}(\phi\,/\,\phi_\mathrm{ref})$")
+        panels[1].set_title(f"Reference: {literal(best)}", fontsize=8.5, loc="right", pad=3)
+        figure.align_ylabels()
+    panels[-1].set_xlabel(magnitude_label(context.magnitude))
+    style(panels)
+    return figure
+
+
+def step_look(fit: Fit, number: int = 0) -> dict[str, Any]:
+    size = float(np.clip(26 / np.sqrt(fit.bins), 1.2, 4))
+    return {"marker": "oP*X"[number % 4], "color": INK, "markersize": size, "zorder": 3}
+
+
+def _bars(axes: Any, points: Points, y: Floats, bars: Any, look: dict[str, Any]) -> Any:
+    known = np.isfinite(y)
+    return axes.errorbar(
+        points.centres[known],
+        y[known],
+        np.nan_to_num(bars)[..., known],
+        linestyle="none",
+        elinewidth=0.6,
+        mew=0.7,
+        **look,
+    )
+
+
+def _limits(axes: Any, points: Points, y: Floats, look: dict[str, Any]) -> Any:
+    return axes.plot(
+        points.centres, y, linestyle="none", marker=r"$\downarrow$", ms=7, mew=0.1, color=look["color"]
+    )[0]
+
+
+def draw_points(axes: Any, points: Points, label: str, look: dict[str, Any]) -> dict[str, Any]:
+    """Draw measured bins and upper limits on a logarithmic axis, and return their entries in the legend."""
+    spread = np.exp(np.minimum(points.error / points.phi, 30))
+    entries = {
+        label: _bars(
+            axes, points, points.phi, [points.phi * (1 - 1 / spread), points.phi * (spread - 1)], look
+        )
+    }
+    if np.isfinite(points.limit).any():
+        entries["empty bin: 95% upper limit"] = _limits(axes, points, points.limit, look)
+    return entries
+
+
+def frame(axes: Any, fit: Fit, binned: list[Points], curve: Floats | None) -> None:
+    """Set the limits by the measurements, so that a curve which plunges does not squeeze them."""
+    values = np.concatenate([[], *(each for points in binned for each in (points.phi, points.limit))])
+    values = values[np.isfinite(values) & (values > 0)]
+    if curve is not None and (seen := curve[np.isfinite(curve) & (curve > 0)]).size:
+        least = [] if values.size else [max(seen.min(), seen.max() / 10**_DECADES)]
+        values = np.r_[values, least, seen.max()]
+    low, high = (values.min() / 4, values.max() * 3) if values.size else (0.1, 10)
+    axes.set_ylim(low, high)
+    axes.set_yscale("log")
+    centres = np.concatenate([fit.mag_range, *(each.centres[np.isfinite(each.phi)] for each in binned)])
+    margin = 0.03 * np.ptp(centres)
+    axes.set_xlim(centres.min() - margin, centres.max() + margin)
+    axes.set_ylabel(phi_label(phi_unit(fit)))
+
+
+def _log_ratio(phi: Floats, reference: Floats) -> Floats:
+    with np.errstate(all="ignore"):  # either may underflow to zero
+        ratio = np.log10(phi / reference)
+    return np.where(np.isfinite(ratio), ratio, np.nan)
+
+
+def _residuals(axes: Any, best: Fit, binned: list[tuple[Points, dict[str, Any]]]) -> None:
+    """Each bin against the reference's mean over it. Bins beyond the panel are marked at its edge."""
+    found = []
+    for points, look in binned:
+        means = bin_means(best, points.low, points.high)
+        found.append(_log_ratio(points.phi, means))
+        _bars(axes, points, found[-1], points.error / points.phi / np.log(10), look)
+        _limits(axes, points, _log_ratio(points.limit, means), look)
+    sizes = np.abs(np.concatenate([[], *found]))
+    reach = float(np.clip(1.5 * np.nanquantile(sizes, 0.9), 0.2, 1.5)) if np.isfinite(sizes).any() else 0.5
+    for (points, look), ratios in zip(binned, found, strict=True):
+        for side, marker in (1, "^"), (-1, "v"):
+            beyond = points.centres[side * ratios > reach]
+            axes.plot(
+                beyond, np.full(len(beyond), 0.94 * side * reach), marker, color=look["color"], ms=3, mew=0
+            )
+    axes.set_ylim(-reach, reach)
+
+
+def plot_scan(result: Fit | Scan | Comparison) -> Figure:
+    """AIC for every number of bins, and near its minimum, with the levels of the other models."""
+    fits = fits_of(result)
+    scanned = [fit for fit in fits.values() if "bins" in fit.details.get("scan", {})]
+    if not scanned:
+        raise InputError("The number of bins was not scanned here. Fit Stepwise() without giving bins.")
+    fit = scanned[0]
+    bins, aic, usable = (fit.scan[key] for key in ("bins", "aic", "converged"))
+    others = {name: each for name, each in fits.items() if each is not fit and each.status == "converged"}
+    order = list(result.fits if isinstance(result, Comparison) else fits)
+    figure = new_figure(PAGE, 3.4)
+    whole, near = panels = figure.subplots(1, 2)
+    entries: dict[str, Any] = {}
+    for axes in panels:
+        line = np.where(usable, aic - fit.aic, np.nan)
+        (entries["steps"],) = axes.plot(bins, line, ".-", color=INK, linewidth=0.5, markersize=2.5)
+        if not usable.all():
+            (entries["not converged"],) = axes.plot(
+                bins[~usable], (aic - fit.aic)[~usable], "x", color="0.6", ms=3
+            )
+        if fit.status == "converged":
+            label = f"least: $K = {fit.bins}$, AIC = {fit.aic:.1f}"
+            (entries[label],) = axes.plot(fit.bins, 0, "o", color=INK, mfc="none", markersize=8)
+        for k, (name, other) in enumerate(others.items()):
+            look = {"color": COLOURS[order.index(name) % len(COLOURS)], "linestyle": DASHES[k % len(DASHES)]}
+            entries[literal(name)] = axes.axhline(other.aic - fit.aic, linewidth=1.1, **look)
+        axes.set_xlabel("Number of bins $K$")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    whole.set_yscale("symlog", linthresh=10)
+    whole.set_ylabel(r"AIC $-$ least AIC of the steps")
+    close = bins[usable & (aic - fit.aic <= 20)]
+    if close.size:
+        near.set_xlim(max(close.min() - 3, 1), close.max() + 3)
+    near.set_ylim(-4, 44)
+    whole.set_title("Every $K$ (linear within $\\pm$10, logarithmic beyond)", fontsize=9)
+    near.set_title("Near the minimum", fontsize=9)
+    style(panels)
+    legend(figure, entries, loc="outside lower center", ncols=4)
+    return figure

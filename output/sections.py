@@ -1,0 +1,124 @@
+"""The parts from which every description of a result is made, whatever format it ends up in."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeAlias
+
+
+class Detail(IntEnum):
+    """How much to show: a summary beside a report, what suits a screen, a report, or all that has a table."""
+
+    BRIEF = 0
+    SCREEN = 1
+    REPORT = 2
+    DATA = 3
+
+
+class Number(NamedTuple):
+    """A numeric cell.
+
+    Attributes:
+        text: As people read it, such as "(1.20 +- 0.31)e-4". It never holds a user's text.
+        values: Unrounded, by the suffix that their column gets in a data file.
+    """
+
+    text: str
+    values: dict[str, float]
+
+
+Cell: TypeAlias = str | Number
+Row: TypeAlias = dict[str, Cell]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled table with sentences below it. Either may be empty.
+
+    Attributes:
+        rows: Cells by column name. A row may lack some.
+        name: Of the table's files; empty if it gets none.
+        units: By column name.
+        headed: False for a list of facts, whose columns need no headings.
+        detail: The least at which the section is shown.
+        warns: Whether the notes are cautions, rather than explanations.
+    """
+
+    title: str
+    rows: Sequence[Row] = ()
+    notes: Sequence[str] = ()
+    name: str = ""
+    units: dict[str, str] = field(default_factory=dict)
+    headed: bool = True
+    detail: Detail = Detail.BRIEF
+    warns: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that have anything to show."""
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        return [name for name in names if any(text_of(row.get(name, "")) for row in self.rows)]
+
+    def numeric(self, column: str) -> bool:
+        return any(isinstance(row.get(column), Number) for row in self.rows)
+
+
+def text_of(cell: Cell) -> str:
+    return cell.text if isinstance(cell, Number) else cell
+
+
+def facts(title: str, pairs: dict[str, str], notes: Sequence[str] = (), name: str = "") -> Section:
+    """A list of labelled statements, without the empty ones."""
+    rows: list[Row] = [{"item": label, "value": value} for label, value in pairs.items() if value]
+    return Section(title, rows, notes, name, headed=False, warns=True)
+
+
+def number(value: Any, spec: str = ".4g") -> Number:
+    """A number in a format of `str.format`. NaN is left blank."""
+    value = value.item() if hasattr(value, "item") else value
+    return Number("" if math.isnan(value) else format(value, spec), {"": value})
+
+
+def _rounded(values: Sequence[float], error: float, joint: str) -> str:
+    """Numbers to the third significant figure of `error`, with a shared power of ten if they need one."""
+    if not (0 < error < math.inf and all(map(math.isfinite, values))):
+        return joint.join(f"{value:.4g}" for value in values)
+    last = _exponent(error) - 2
+    power = _exponent(max(map(abs, values)) or error)
+    if -3 < power < 6 and last <= 0:
+        return joint.join(f"{value:z.{-last}f}" for value in values)
+    text = joint.join(f"{value / 10.0**power:z.{max(power - last, 0)}f}" for value in values)
+    return f"({text})e{power:+03d}"
+
+
+def _exponent(value: float) -> int:
+    return int(f"{value:.2e}".partition("e")[2])
+
+
+def measured(value: Any, error: Any) -> Number:
+    """A value with its standard error, if it has one."""
+    values = {"": float(value), "_error": float(error)}
+    if not 0 < error < math.inf or math.isnan(value):
+        return Number(number(value).text, values)
+    return Number(_rounded([value, error], error, " +- "), values)
+
+
+def between(low: Any, high: Any) -> Number:
+    """An interval. An end that is NaN was not found."""
+    text = _rounded([low, high], (high - low) / 2, " to ").replace("nan", "?")
+    return Number("" if text == "? to ?" else text, {"_low": float(low), "_high": float(high)})
+
+
+def upper_limit(limit: Any) -> Number:
+    return Number(f"< {limit:.3g}", {"_upper_limit": float(limit)})
+
+
+def counted(count: int, noun: str) -> str:
+    """Word a number of things, such as '1 row' or '23277 rows'."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelt out, so that a file's contents cannot steer a terminal or TeX."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
