@@ -196,9 +196,11 @@ def _checked(given: dict[str, Any], place: str, light: str) -> dict[str, Any]:
     for name, value in given.items():
         if name in (limit, "bright_limit", "field_area"):
             cuts[name] = number_or_column(name, value)
-            if name != "field_area" and light == "mag":
+            if isinstance(cuts[name], str):
                 continue
-            if isinstance(cuts[name], float) and cuts[name] <= 0:
+            if name != "field_area" and light == "mag":
+                number(name, value, -100, 100)
+            elif cuts[name] <= 0:
                 raise InputError(f"{flag(name)} must be above 0, not {value}.")
         elif name in ("field", *_UNITS):
             if not isinstance(value, str):
@@ -212,7 +214,9 @@ def _checked(given: dict[str, Any], place: str, light: str) -> dict[str, Any]:
         elif name == "k_poly":
             cuts[name] = list(numbers(name, value))
         elif name == "regions":
-            cuts[name] = whole_number("--regions", value, 2, MAX_FIELDS)
+            cuts[name] = whole_number(
+                "--regions", int(value) if str(value).isdecimal() else value, 2, MAX_FIELDS
+            )
         elif name == "hdu":
             cuts[name] = str(value)
         else:

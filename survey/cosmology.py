@@ -150,7 +150,9 @@ def line_of_sight(
             100.0 if h0 is None else number("h0", h0, 10, 200),
             0.3 if omega_m is None else number("omega_m", omega_m, 0, 1),
         ),
-        () if k_poly is None else tuple(number("k_poly", value) for value in numbers("k_poly", k_poly)),
+        ()
+        if k_poly is None
+        else tuple(number("k_poly", value, -1e5, 1e5) for value in numbers("k_poly", k_poly)),
         rate,
         0.0 if pivot is None else number("pivot", pivot, 0, MAX_REDSHIFT),
         cut,

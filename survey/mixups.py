@@ -12,7 +12,7 @@ from . import units
 from .columns import Table, listed
 from .cosmology import LIGHT_SPEED
 from .options import flag
-from .selection import nines, placeholders
+from .selection import FILL, nines, placeholders
 
 _REDSHIFT = re.compile(
     r".*redshift.*|z_?(spec|sp|phot|ph|cmb|hel|helio|obs|best|tonry)|(spec|photo?)_?z", re.I
@@ -60,7 +60,7 @@ def check_columns(
     def measured(values: Floats) -> Floats:
         """Without the placeholders of any quantity, which may fill much of a column."""
         size = np.abs(values)
-        return values[(size < 1e19) & ~np.isin(size, (0, 1, 100, 1000)) & ~nines(size, 9, 9)]
+        return values[(size < FILL) & ~np.isin(size, (0, 1, 100, 1000)) & ~nines(size, 9, 9)]
 
     values = measured(rows["place"])
     if len(values := values[values > 0]):
@@ -102,7 +102,8 @@ def check_columns(
         middle = float(np.median(values))
         fractions = values.min() < 1 - 1e-6 and values.max() <= 1 + 1e-6
         fractions |= middle < 0.99 and values.mean() < 0.99 and np.percentile(values, 95) <= 1.05
-        what = "and stays near or below 1, so it looks like completeness"
+        fractions |= middle > 30 and values.min() < values.max() and 95 <= values.max() <= 100
+        what = "and stays below about 1 (or 100%), so it looks like completeness"
         require("weight", not fractions, what, "A weight is 1 / completeness: give the inverse")
 
 

@@ -90,10 +90,10 @@ def split_sky(ra: Floats, dec: Floats, count: int) -> Callable[[Floats, Floats],
     cuts: dict[range, tuple[Floats, float]] = {}
 
     def place(points: Floats, regions: range) -> None:
-        if len(regions) == 1:
-            return
         if len(points) < len(regions):
             raise InputError(f"Too few galaxies have different positions for {count} regions. Ask for fewer.")
+        if len(regions) == 1:
+            return
         axis = np.linalg.eigh(np.cov(points.T))[1][:, -1]
         axis *= np.sign(axis[np.argmax(np.abs(axis))])
         along = _project(points, axis)

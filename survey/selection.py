@@ -15,6 +15,7 @@ from .cosmology import LIGHT_SPEED, LineOfSight
 # How far, relatively, a value may lie beyond a limit and still be at it: 17.6 is 17.6000004 in float32.
 SLACK = float(np.finfo(np.float32).eps)
 AB_ZERO = 8.9  # the magnitude of 1 Jy
+FILL = 1e19  # fill values such as 1e20 and 1e30 lie above this
 NOUNS = {"z": "redshift", "cz": "velocity", "distance": "distance", "mag": "magnitude", "flux": "flux"}
 _NINES = np.array([10.0**whole - 10.0**-decimals for whole in range(1, 10) for decimals in range(6)])
 
@@ -25,7 +26,7 @@ def nines(values: Floats, least: float, sure: float) -> Bools:
     Those from `sure` up always are. Those from `least` up could be measurements, and count only where they
     repeat far more often than their neighbours.
     """
-    found: Bools = np.zeros(len(values), bool)
+    found = np.zeros(len(values), bool)
     large = np.flatnonzero((values >= least * (1 - SLACK)) & (values < np.inf))
     candidates = values[large]
     nearest = _NINES[np.searchsorted(_NINES[:-1] * (1 + SLACK), candidates)]
@@ -47,18 +48,18 @@ def placeholders(kind: str, values: Floats) -> Bools:
     """Where a column of this kind holds a stand-in for a missing value."""
     match kind:
         case "mag":
-            return (values <= -9) | (values >= 50) | (values == 0) | (values == -1)
+            return (values <= -9) | (values >= 50) | np.isin(values, (0, -1))
         case "k_correction":
-            return np.abs(values) >= 9
+            return (values <= -9) | (values >= 9)
         case "z":
             return (values <= -0.9) | (values >= 90) | nines(values, 9, 9.99)
         case "cz":
             return (values <= -999) | nines(values, 999, 99999)
         case "limit":
-            return (values <= -9) | nines(values, 9999, 9999)
+            return (values <= -9) | (values >= FILL) | nines(values, 9999, 9999)
         case "weight":
-            return (values <= -9) | nines(values, 99, 99)
-    return (values <= -9) | nines(values, 99, 9999)
+            return (values <= -9) | (values >= FILL) | nines(values, 99, 99)
+    return (values <= -9) | (values >= FILL) | nines(values, 99, 9999)
 
 
 def within(values: Floats, low: Any, high: Any) -> Bools:

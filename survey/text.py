@@ -26,9 +26,9 @@ _COMMENT = r"[ \t]*#(?!N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?)"  # a spreadsheet's e
 # A blank line, one of separators alone, or a rule that only lays the table out.
 _RULE = re.compile(r'(?:[-= \t\xa0\x1a,;|+:]|"")*+|```.*')
 _SUMMARY = r'(?i:"?(?:grand )?(?:totals?|sum|mean|average|median):?"?)[ \t,;|]'
-# Whole lines, each with the newline before it.
-_NOT_DATA = re.compile(rf"\n(?:{_COMMENT}|{_SUMMARY}).*")
-_EMPTY = re.compile(rf"\n(?:{_RULE.pattern})(?=\n)")
+# Whole lines, each with the newline before it. Most lines start with a digit, and are passed at once.
+_NOT_DATA = re.compile(rf"\n(?![0-9])(?:{_COMMENT}|{_SUMMARY}).*")
+_EMPTY = re.compile(rf"\n(?![0-9])(?:{_RULE.pattern})(?=\n)")
 
 
 @dataclass(frozen=True)
@@ -86,16 +86,20 @@ def _layout(lines: list[str], separator: str, wanted: Sequence[str]) -> _Layout 
     def found(names: list[str]) -> int:
         return sum(bool(matches(column, names)) for column in wanted)
 
-    headers = []
+    headers: list[tuple[tuple[int, ...], int, list[str]]] = []
     for i, row in cells.items():
         if i not in numeric:
-            readings = [_split(lines[i].lstrip(" \t#"), separator)]
+            comment = lines[i].lstrip(" \t#")
+            readings = [_split(comment, separator), comment.replace(",", " ").split()]
             readings += [] if separator == " " else [row]  # where '#' can head a column of numbering
-            readings = [names for names in readings if len(names) == width][:1]
+            readings = [names for names in readings if len(names) == width]
         elif len(row) == width and 2 * len(numeric[i] & usual) > len(usual) and not found(row):
             break  # titles and headers may hold a number or two, but not in most of the numeric columns
         else:
             readings = [row] if len(row) == width or found(row) else []
+            if len(row) == width > 1 and not numeric[i] and BLANKS.isdisjoint(map(str.lower, row)):
+                # A full row of names follows, so the comments so far were prose.
+                headers = [header for header in headers if header[1] in numeric]
         for names in readings:
             # Among equals, a title lies above the header, and a row of units below it.
             hits = found(names)
@@ -103,7 +107,7 @@ def _layout(lines: list[str], separator: str, wanted: Sequence[str]) -> _Layout 
             headers.append((rank, i, names))
     if not headers or not (tally or len(numeric) == 1 or max(headers)[0][0]):
         return None
-    rank, last, columns = max(headers)
+    best, last, columns = max(headers)
 
     below = [i for i in numeric if i > last]
     units: dict[str, str] = {}
@@ -122,7 +126,7 @@ def _layout(lines: list[str], separator: str, wanted: Sequence[str]) -> _Layout 
     if not any(columns[width:]) and not any(cell for row in rows for cell in row[len(columns) :]):
         columns = (columns + [""] * width)[:width]  # a separator ends only the header, or only the rows
     share = sum(len(row) == len(columns) for row in rows) / max(len(rows), 1)
-    return _Layout(separator, columns, units, last + 1, rows, (rank[0], len(columns) > 1, share))
+    return _Layout(separator, columns, units, last + 1, rows, (best[0], len(columns) > 1, share))
 
 
 def _unbracketed(unit: str) -> str:

@@ -242,6 +242,8 @@ def test_regions_are_equal_and_compact_across_ra_zero(table, count):
     assert np.ptp(np.bincount(regions.index, minlength=count)) <= 1
     assert max(np.ptp(ra[regions.index == region]) for region in range(count)) < 1.7 * 80 / count
     assert regions.areas is None
+    with pytest.raises(InputError, match="different positions"):
+        read_catalog(table.assign(RAJ2000=1.0, DEJ2000=2.0), **OPTIONS, regions=count)
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "fits", "csv"])

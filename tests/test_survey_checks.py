@@ -54,6 +54,7 @@ def test_binomial_tail(most, trials, share):
         ({"mag": None, "mag_limit": None, "flux": "r", "flux_limit": 17.6}, "Give magnitudes as --mag"),
         ({"mag": None, "mag_limit": None, "flux": "speed", "flux_limit": 1}, "converts to Jy"),
         ({"weight": "completeness"}, "looks like completeness"),
+        ({"weight": "percent"}, "looks like completeness"),
     ],
 )
 def test_mixed_up_columns(options, message):
@@ -63,6 +64,7 @@ def test_mixed_up_columns(options, message):
     table.update(
         {"absolute": r - 38, "flux": 5 * 10 ** (0.4 * (17.6 - r)), "completeness": np.minimum(8 * z, 1)}
     )
+    table["percent"] = 100 * table["completeness"]
     stop(table, message, **OPTIONS | options)
 
 

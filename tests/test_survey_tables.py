@@ -78,6 +78,7 @@ TEXTS = {
     "whitespace": SPACED,
     "aligned": "  " + SPACED.replace(" ", " \t  ").replace("\n", " \n   ").replace("A1", '"NGC 1"'),
     "commented header": "# z against flux\n# made in 2024\n#" + SPACED.replace("\n", "\n#\n# the end\n", 1),
+    "commented header with commas": "# " + SPACED.replace("name z ", "name, z, "),
     "SExtractor": "#   1 NAME  label\n#   2 Z  redshift\n#   3 FLUX  flux\n" + SPACED.split("\n", 1)[1],
 }
 
@@ -107,6 +108,7 @@ def test_units_in_text(tmp_path, content):
         ("name,z,flux\n", "no rows"),
         (CLEAN.split("\n", 1)[1], "no header"),
         ("# z flux\n" + SPACED.split("\n", 1)[1], "no header"),
+        ("# z and flux\n" + SPACED.replace("flux", "f60"), "no column 'flux'"),
         (CLEAN.replace("flux", "f60"), "no column 'flux'. Its columns are: name, z, f60"),
         (CLEAN.replace("name", "z"), "2 columns that could be 'z'"),
         (CLEAN.replace("name", "Flux").replace("flux", "FLUX"), "Flux, FLUX"),
@@ -195,7 +197,7 @@ def test_fits_extensions_scaling_and_shapes(tmp_path):
     with pytest.raises(InputError, match="ends before its last row"):
         read(written(tmp_path, path.read_bytes()[:-2870]), "z")
     fits.append(path, np.array([(1.0, 2.0)], [("z", float), ("flux", float)]))
-    with pytest.raises(InputError, match="2 GALAXIES, 3. Pick one with --hdu"):
+    with pytest.raises(InputError, match=r"2 GALAXIES, 3\. Pick one with --hdu"):
         check(path)
     for hdu in (2, "2", "galaxies"):
         check(path, 1e-3, hdu)
