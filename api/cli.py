@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         closed = isinstance(error, BrokenPipeError)
         if sys.stdout is sys.__stdout__:  # Python would flush it again as it exits, and complain
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return PIPE_CLOSED if closed else _fail(str(error))
     return status
 

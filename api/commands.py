@@ -23,7 +23,8 @@ from .survey.catalog import read_catalog
 
 REPORT_MOCKS = 199  # for the goodness of fit under --out
 DEMO_PARAMS = {"alpha": -1.2, "m_star": -20.5, "phi_star": 0.012}
-DEMO_SURVEY: dict[str, Any] = {"z_range": (0.01, 0.2), "mag_limit": 17.6, "area": 60.0}
+DEMO_SURVEY: dict[str, Any] = {"z_range": (0.02, 0.2), "mag_limit": 17.6, "area": 200.0}
+DEMO_MODELS = "schechter,double_power_law,spline,stepwise"
 
 
 def run(command: str, line: str, options: dict[str, Any]) -> None:
@@ -92,7 +93,7 @@ def _demo(options: dict[str, Any]) -> _Outcome:
     table = mock(Schechter(), DEMO_PARAMS, **DEMO_SURVEY, **_taken_by(mock, options))
     sample = read_catalog(table, z="z", mag="mag", **DEMO_SURVEY)
     sample.origin = replace(sample.origin, source=f"a Schechter mock with {listed(DEMO_PARAMS)}")
-    return _compare(sample, options)
+    return _compare(sample, {"models": DEMO_MODELS} | options)
 
 
 def _variance(options: dict[str, Any]) -> _Outcome:

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from scipy.interpolate import RectBivariateSpline
 
 from ..inference.profile import profile_contours
 from ..inference.result import Fit
@@ -16,6 +17,7 @@ from .canvas import COLUMN, INK, PAGE, legend, literal, new_figure, style, symbo
 
 SHARES = (0.6827, 0.9545)
 LEVELS = tuple(-2 * np.log(1 - share) for share in SHARES)  # of Delta chi^2, for two parameters
+POINTS = 23  # along each side of a profile, which is then interpolated
 _DASHES = ("-", "--")
 
 
@@ -24,7 +26,7 @@ def triangle(columns: Sequence[str], rows: Sequence[str]) -> tuple[Figure, dict[
     size = len(columns)
     width = float(np.clip(1.0 + 1.55 * size, COLUMN, PAGE))
     figure = new_figure(width, width + 0.5)
-    grid, panels = figure.add_gridspec(size, size), {}
+    grid, panels = figure.add_gridspec(size, size), dict[tuple[int, int], Any]()
     for row in range(size):
         for column in range(row + 1):
             axes = panels[row, column] = figure.add_subplot(
@@ -44,6 +46,12 @@ def triangle(columns: Sequence[str], rows: Sequence[str]) -> tuple[Figure, dict[
 
 def draw_contours(axes: Any, x: Any, y: Any, delta_chi2: Any, colour: str = INK) -> Line2D:
     """Draw the 68% and 95% contours, and return a line for the legend."""
+    if np.isfinite(
+        delta_chi2
+    ).all():  # it is nearly quadratic, which cubics follow where straight lines cut corners
+        surface = RectBivariateSpline(y, x, delta_chi2)
+        x, y = (np.linspace(each[0], each[-1], 200) for each in (x, y))
+        delta_chi2 = surface(y, x)
     axes.contour(
         x,
         y,
@@ -65,7 +73,7 @@ def plot_contours(fit: Fit) -> Figure:
         axes = panels[j - 1, i]
         if i:
             axes.sharey(panels[j - 1, 0])
-        draw_contours(axes, *profile_contours(fit, name_x, name_y, 41))
+        draw_contours(axes, *profile_contours(fit, name_x, name_y, POINTS))
         (best,) = axes.plot(fit.params[name_x], fit.params[name_y], "+", color=INK)
     entries = {
         f"{share:.0%}": Line2D([], [], color=INK, lw=1, ls=dash)

@@ -1,5 +1,6 @@
 """The luminosity function with its residuals, and AIC against the number of bins."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,6 @@ def plot_fits(result: Fit | Scan | Comparison) -> Figure:
             curve_of(fit).pack(fit.params)
         raise InputError("No luminosity function converged here, so there is no measurement to draw.")
     first, best = next(iter((drawn or fits).values())), best_curve(fits)
-    context = context_of(first)
 
     binned: dict[str, tuple[Points, dict[str, Any]]] = {}
     for key, points in (check_points(checks, fits) if checks else {}).items():
@@ -46,45 +46,27 @@ def plot_fits(result: Fit | Scan | Comparison) -> Figure:
     for k, (name, fit) in enumerate(steps.items()):
         binned[f"{literal(name)}, $K = {fit.bins}$"] = step_points(fit), step_look(fit, k)
 
-    figure = new_figure(PAGE, 5.6 if best and len(drawn) + len(binned) > 1 else 4.4)
-    panels = (
-        [figure.subplots()]
-        if figure.get_figheight() < 5
-        else figure.subplots(2, sharex=True, height_ratios=(3, 1.25))
-    )
-    top, entries = panels[0], {}
-    mag = np.linspace(*first.mag_range, 400)
+    residuals = best is not None and len(drawn) - len(steps) + len(binned) > 1
+    figure = new_figure(PAGE, 5.6 if residuals else 4.4)
+    panels = figure.subplots(2, sharex=True, height_ratios=(3, 1.25)) if residuals else [figure.subplots()]
+    top, entries, looks = panels[0], dict[str, Any](), _looks(result)
+    mag = np.linspace(*_extent(first, [points for points, _ in binned.values()]), 400)
     curves = {name: estimate(fit, mag) for name, fit in drawn.items() if name not in steps}
-    order = list(result.fits if isinstance(result, Comparison) else fits)
-    looks = {
-        name: {
-            "color": COLOURS[order.index(name) % len(COLOURS)],
-            "linestyle": DASHES[k % len(DASHES)],
-            "linewidth": 1.3,
-        }
-        for k, name in enumerate(curves)
-    }
     for name, curve in curves.items():
-        label = literal(name)
-        if context.mag_error and isinstance(fits[name].model, Form):
-            label += ", deconvolved"
-        if isinstance(result, Comparison) and len(result.ranked) > 1:
-            label += rf"  ($\Delta$AIC = {result.rows[name]['delta_aic']:.1f})"
-        (entries[label],) = top.plot(mag, curve.phi, **looks[name])
+        (entries[_label(result, name)],) = top.plot(mag, curve.phi, **looks[name])
     if best:
         spread = np.exp(np.minimum(curves[best].log_error, 30))
-        band = {"color": looks[best]["color"], "alpha": 0.2, "linewidth": 0}
+        band: dict[str, Any] = {"color": looks[best]["color"], "alpha": 0.2, "linewidth": 0}
         shaded = top.fill_between(mag, curves[best].phi / spread, curves[best].phi * spread, **band)
         entries[f"68% band of {literal(best)}"] = shaded
     for label, (points, look) in binned.items():
         entries |= draw_points(top, points, label, look)
-
     frame(top, first, [points for points, _ in binned.values()], curves[best].phi if best else None)
     legend(top, entries, loc="best")
     if absent:
         top.set_title(f"Not drawn, for want of its code: {', '.join(map(literal, absent))}", fontsize=8.5)
-    if len(panels) > 1:
-        assert best is not None
+
+    if best and residuals:
         panels[1].fill_between(mag, -np.log10(spread), np.log10(spread), **band)
         for name, curve in curves.items():
             panels[1].plot(mag, _log_ratio(curve.phi, curves[best].phi), **looks[name])
@@ -92,9 +74,28 @@ def plot_fits(result: Fit | Scan | Comparison) -> Figure:
         panels[1].set_ylabel(r"$\log_{10}(\phi\,/\,\phi_\mathrm{ref})$")
         panels[1].set_title(f"Reference: {literal(best)}", fontsize=8.5, loc="right", pad=3)
         figure.align_ylabels()
-    panels[-1].set_xlabel(magnitude_label(context.magnitude))
+    panels[-1].set_xlabel(magnitude_label(context_of(first).magnitude))
     style(panels)
     return figure
+
+
+def _looks(result: Fit | Scan | Comparison) -> dict[str, dict[str, Any]]:
+    """A model's colour follows its place in the request, so that it is the same for every catalogue."""
+    fits = fits_of(result)
+    asked = list(result.fits if isinstance(result, Comparison) else fits)
+    ranked = sorted(fits, key=lambda name: isinstance(fits[name].model, Stepwise))
+    return {
+        name: {"color": COLOURS[asked.index(name) % len(COLOURS)], "linestyle": dashes, "linewidth": 1.3}
+        for name, dashes in zip(ranked, cycle(DASHES))
+    }
+
+
+def _label(result: Fit | Scan | Comparison, name: str) -> str:
+    fit = fits_of(result)[name]
+    label = literal(name) + ", deconvolved" * bool(context_of(fit).mag_error and isinstance(fit.model, Form))
+    if isinstance(result, Comparison) and len(result.ranked) > 1:
+        label += rf"  ($\Delta$AIC = {result.rows[name]['delta_aic']:.1f})"
+    return label
 
 
 def step_look(fit: Fit, number: int = 0) -> dict[str, Any]:
@@ -134,6 +135,11 @@ def draw_points(axes: Any, points: Points, label: str, look: dict[str, Any]) -> 
     return entries
 
 
+def _extent(fit: Fit, binned: list[Points]) -> tuple[float, float]:
+    centres = np.concatenate([fit.mag_range, *(each.centres[np.isfinite(each.phi)] for each in binned)])
+    return centres.min(), centres.max()
+
+
 def frame(axes: Any, fit: Fit, binned: list[Points], curve: Floats | None) -> None:
     """Set the limits by the measurements, so that a curve which plunges does not squeeze them."""
     values = np.concatenate([[], *(each for points in binned for each in (points.phi, points.limit))])
@@ -144,9 +150,8 @@ def frame(axes: Any, fit: Fit, binned: list[Points], curve: Floats | None) -> No
     low, high = (values.min() / 4, values.max() * 3) if values.size else (0.1, 10)
     axes.set_ylim(low, high)
     axes.set_yscale("log")
-    centres = np.concatenate([fit.mag_range, *(each.centres[np.isfinite(each.phi)] for each in binned)])
-    margin = 0.03 * np.ptp(centres)
-    axes.set_xlim(centres.min() - margin, centres.max() + margin)
+    bright, faint = _extent(fit, binned)
+    axes.set_xlim(bright - 0.03 * (faint - bright), faint + 0.03 * (faint - bright))
     axes.set_ylabel(phi_label(phi_unit(fit)))
 
 
@@ -184,8 +189,7 @@ def plot_scan(result: Fit | Scan | Comparison) -> Figure:
     fit = scanned[0]
     bins, aic, usable = (fit.scan[key] for key in ("bins", "aic", "converged"))
     others = {name: each for name, each in fits.items() if each is not fit and each.status == "converged"}
-    order = list(result.fits if isinstance(result, Comparison) else fits)
-    figure = new_figure(PAGE, 3.4)
+    figure = new_figure(PAGE, 3.7)
     whole, near = panels = figure.subplots(1, 2)
     entries: dict[str, Any] = {}
     for axes in panels:
@@ -198,9 +202,9 @@ def plot_scan(result: Fit | Scan | Comparison) -> Figure:
         if fit.status == "converged":
             label = f"least: $K = {fit.bins}$, AIC = {fit.aic:.1f}"
             (entries[label],) = axes.plot(fit.bins, 0, "o", color=INK, mfc="none", markersize=8)
-        for k, (name, other) in enumerate(others.items()):
-            look = {"color": COLOURS[order.index(name) % len(COLOURS)], "linestyle": DASHES[k % len(DASHES)]}
-            entries[literal(name)] = axes.axhline(other.aic - fit.aic, linewidth=1.1, **look)
+        for name, other in others.items():
+            level = other.aic - fit.aic
+            entries[f"{literal(name)} (${level:+.1f}$)"] = axes.axhline(level, **_looks(result)[name])
         axes.set_xlabel("Number of bins $K$")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     whole.set_yscale("symlog", linthresh=10)
@@ -208,9 +212,11 @@ def plot_scan(result: Fit | Scan | Comparison) -> Figure:
     close = bins[usable & (aic - fit.aic <= 20)]
     if close.size:
         near.set_xlim(max(close.min() - 3, 1), close.max() + 3)
-    near.set_ylim(-4, 44)
+    levels = np.array([0, *(each.aic - fit.aic for each in others.values())])
+    whole.set_ylim(2 * np.nanmin(levels) - 3, 2 * np.nanmax([*levels, *(aic - fit.aic)]) + 10)
+    near.set_ylim(min(levels[levels > -120], default=0) - 5, 50)
     whole.set_title("Every $K$ (linear within $\\pm$10, logarithmic beyond)", fontsize=9)
     near.set_title("Near the minimum", fontsize=9)
     style(panels)
-    legend(figure, entries, loc="outside lower center", ncols=4)
+    legend(figure, entries, loc="outside lower center", ncols=3)
     return figure

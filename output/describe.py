@@ -47,7 +47,7 @@ def fits_of(result: Fit | Scan | Comparison) -> dict[str, Fit]:
 
 def _option(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return " ".join(map(_option, value))
+        return f"[{','.join(map(_option, value))}]"
     return "open" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
@@ -62,7 +62,7 @@ def _origin(context: Context, size: int, mag_range: Any, density: bool, extra: d
         "galaxies": f"{size}, with {context.magnitude} from {mag_range[0]:.2f} to {mag_range[1]:.2f}"
         if mag_range
         else str(size),
-        "cuts": ", ".join(f"{name}: {_option(value)}" for name, value in origin.cuts.items()),
+        "cuts": ", ".join(f"{name}={_option(value)}" for name, value in origin.cuts.items()),
         "dropped": counted(dropped, "row") if dropped else origin.source and "no rows",
         **{_LABELS.get(key, key): str(value) for key, value in conventions.items()},
         "densities": f"in {context.per_volume}"
@@ -128,7 +128,7 @@ def _ranking(fits: dict[str, Fit], ranks: dict[str, dict[str, Any]]) -> Section:
             "penalty. BIC is undefined, and errors are from the sandwich covariance."
         )
     if sizes := [
-        f"{name} has {fit.details[unit]} {unit}{' (chosen by AIC)' if parts.was_scanned(fit) else ''}"
+        f"{name} has {fit.details[unit]} {unit}{' by AIC' if parts.was_scanned(fit) else ''}"
         for name, fit in fits.items()
         for unit in ("bins", "knots")
         if unit in fit.details
@@ -190,7 +190,12 @@ def _comparison(result: Comparison, detail: Detail) -> Iterator[Section]:
         fits = fits | {result.joint.model.name: replace(result.joint, notes=own)}
         yield parts.posterior(joint, "Posterior of the joint model", "joint_posterior")
     yield parts.notes(fits)
-    yield Section("Verdict", notes=[result.verdict])
+    verdict = [result.verdict]
+    if result.best and parts.rejected(best := result.fits[result.best]):
+        verdict.append(
+            f"The goodness-of-fit test rejects even {result.best} (p = {best.goodness_of_fit['p_value']:.3g})."
+        )
+    yield Section("Verdict", notes=verdict)
 
 
 def _calibration(calibration: dict[str, Any]) -> Section:
@@ -225,7 +230,7 @@ def _checks(result: Comparison, detail: Detail) -> Iterator[Section]:
             "mag_bright": number(low[k], ".3f"),
             "mag_faint": number(high[k], ".3f"),
             "galaxies": number(counts[k], "d"),
-            **{name: measured(points.phi[k], points.error[k]) for name, points in found.items()},
+            **{name: measured(points.phi[k], points.error[k], True) for name, points in found.items()},
         }
         for k in range(len(low))
     ]

@@ -53,13 +53,19 @@ def _resampled(fit: Fit, parameter: str, index: Any = ()) -> Row:
     }
 
 
-def _resampling_notes(fits: Iterable[Fit]) -> list[str]:
+def _resampling_notes(fits: list[Fit]) -> list[str]:
     counts = {
         method: sorted({fit.details[method]["replicates"] for fit in fits if method in fit.details})
         for method in _RESAMPLED
     }
+    stuck = {
+        method: sum(fit.details.get(method, {}).get("unconverged", 0) for fit in fits)
+        for method in _RESAMPLED
+    }
     return [
         f"The {method} errors are from {found[0]}{f' to {found[-1]}' if len(found) > 1 else ''} refits."
+        + f" In all, {stuck[method]} found no proper maximum and count where they stopped."
+        * bool(stuck[method])
         for method, found in counts.items()
         if found
     ]
@@ -117,6 +123,10 @@ def densities(fits: Fits) -> Section:
     )
 
 
+def rejected(fit: Fit) -> bool:
+    return "goodness_of_fit" in fit.details and fit.goodness_of_fit["p_value"] <= 0.05
+
+
 def goodness(fits: Fits) -> Section:
     rows: list[Row] = [
         {
@@ -130,11 +140,9 @@ def goodness(fits: Fits) -> Section:
         for name, fit in fits.items()
         if "goodness_of_fit" in fit.details
     ]
-    rejected = [
-        name for name, fit in fits.items() if fit.details.get("goodness_of_fit", {}).get("p_value", 1) <= 0.05
-    ]
+    failures = [name for name, fit in fits.items() if rejected(fit)]
     note = "p is the chance that a refitted mock of the model fits as badly; it is at least 1 / (mocks + 1). "
-    note += f"Rejected at 5%: {', '.join(rejected) or 'none'}."
+    note += f"Rejected at 5%: {', '.join(failures) or 'none'}."
     return Section("Goodness of fit", rows, [note] if rows else [], "goodness_of_fit")
 
 
@@ -187,12 +195,12 @@ def loo(fits: Fits) -> Section:
 
 
 def _steps(name: str, fit: Fit) -> Section:
-    points, scaled = step_points(fit), "density" if has_density([fit]) else "shape"
+    points, scaled = step_points(fit, shared=True), "density" if has_density([fit]) else "shape"
 
     def height(k: int, phi: Any, error: Any, limit: Any) -> Cell:
         if not fit.constrained[k]:
             return ""
-        return measured(phi[k], error[k]) if fit.counts[k] else upper_limit(limit[k])
+        return measured(phi[k], error[k], True) if fit.counts[k] else upper_limit(limit[k], ".2e")
 
     rows: list[Row] = [
         {
@@ -219,7 +227,7 @@ def _knots(name: str, fit: Fit) -> Section:
             "mag": number(mag, ".3f"),
             "ln_phi": measured(fit.params["ln_phi"][k], fit.errors["ln_phi"][k]),
             **_resampled(fit, "ln_phi", k),
-            scaled: measured(phi[k], phi[k] * log_error[k]),
+            scaled: measured(phi[k], phi[k] * log_error[k], True),
         }
         for k, mag in enumerate(fit.positions)
     ]
@@ -244,7 +252,7 @@ def _curves(fits: Fits) -> Section:
     units, notes = {}, []
     for name, fit in fits.items():
         if drawable(fit) and not isinstance(fit.model, Stepwise):
-            mag = np.linspace(*fit.mag_range, 200)
+            mag = np.linspace(fit.mag_range[0], fit.mag_range[1], 200)
             rows += [
                 {"model": name, "mag": number(at), "phi": measured(phi, phi * log_error)}
                 for at, phi, log_error in zip(mag, *estimate(fit, mag), strict=True)

@@ -45,7 +45,7 @@ def describe_variance(fit: Fit, detail: Detail, within: bool = False) -> Iterato
         "method": "restricted maximum likelihood"
         if getattr(fit.model, "reml", False)
         else "maximum likelihood",
-        "scale": "mu and sigma_v are in the natural logarithm of the "
+        "scale": "the natural logarithm of the "
         + ("density" if within else "count per unit area" if counted else "values"),
         "device": "" if within else fit.device,
         "status": fit.status,

@@ -21,10 +21,11 @@ from ..models.cosmic_variance import CosmicVariance
 from ..models.errors import InputError, whole_number
 from ..models.form import Form
 from ..models.sample import Sample
+from ..models.spline import Spline
 from ..models.stepwise import Stepwise
 from .canvas import COLOURS, INK, PAGE, legend, literal, magnitude_label, new_figure, style, symbol
 from .context import context_of, is_measurement
-from .contour_plots import SHARES, draw_contours, triangle
+from .contour_plots import POINTS, SHARES, draw_contours, triangle
 from .curve_plots import draw_points, frame, step_look
 from .scales import step_points
 
@@ -73,7 +74,7 @@ def plot_bands(tree: Any, data: Sample, *, bins: int | None = None, device: Devi
         mag = (
             (fit.edges[:, None] + np.array([[-1e-6, 1e-6]])).ravel()[1:-1]
             if stepped
-            else np.linspace(*fit.mag_range, 300)
+            else np.linspace(data.low.mag, data.high.mag, 300)
         )
         phi = curve_draws(tree, data, mag, 1000)
         points = step_points(steps) if steps.status == "converged" else None
@@ -81,7 +82,7 @@ def plot_bands(tree: Any, data: Sample, *, bins: int | None = None, device: Devi
     median = np.median(phi, axis=0)
     figure = new_figure(PAGE, 5.4)
     top, bottom = panels = figure.subplots(2, sharex=True, height_ratios=(3, 1.2))
-    label = "median" + ", deconvolved" * bool(data.mag_error and "m_star" in fit.params)
+    label = "median" + ", deconvolved" * bool(data.mag_error and not isinstance(fit.model, Spline | Stepwise))
     entries = {label: top.plot(mag, median, color=_BLUE, linewidth=1)[0], **_bands(top, mag, phi)}
     if points:
         entries |= draw_points(top, points, f"steps, $K = {steps.bins}$", step_look(steps))
@@ -105,7 +106,7 @@ def plot_predictive(
     """The histogram of observed magnitudes, among those drawn from the posterior at each galaxy's own limits."""
     with running_on(device):
         fit = _sample_fit(tree, data, "plot_predictive")
-        edges = np.linspace(*fit.mag_range, whole_number("bins", bins, 2, 1000) + 1)
+        edges = np.linspace(data.low.mag, data.high.mag, whole_number("bins", bins, 2, 1000) + 1)
         counts = replicated_counts(tree, data, edges, whole_number("draws", draws, 20, 10**4), seed=seed)
     observed, centres = np.histogram(data.abs_mag, edges)[0], (edges[1:] + edges[:-1]) / 2
     mean, spread = counts.mean(0), np.maximum(counts.std(0), 0.5)
@@ -130,20 +131,20 @@ def plot_predictive(
 
 
 class _Axis(NamedTuple):
-    """One number in a corner plot. `index` is its place in the fit's covariance, if it has one."""
+    """One number in a corner plot. `place` is its place in the fit's covariance, if it has one."""
 
     name: str
     label: str
     draws: Floats
     best: float
-    index: int | None
+    place: int | None
 
     @property
     def span(self) -> tuple[float, float]:
         low, high = np.quantile(self.draws, [0.002, 0.998])
         low, high = np.nanmin([low, self.best]), np.nanmax([high, self.best])
         margin = 0.15 * (high - low) or 0.5
-        return max(low - margin, 0 if self.name == "sigma_v" else -np.inf), high + margin
+        return max(low - margin, 0 if self.name in ("sigma_v", "phi_star") else -np.inf), high + margin
 
 
 def _axes(tree: Any, fit: Fit, names: Any) -> list[_Axis]:
@@ -186,11 +187,11 @@ def _likelihood(fit: Fit, one: _Axis, other: _Axis) -> tuple[str, tuple[Floats, 
         grids = {one.name: grid_x.ravel(), other.name: grid_y.ravel()}
         values = np.asarray(_variance_grid(grids["mu"], grids["sigma_v"], fit.data)).reshape(grid_x.shape)
         return "likelihood", (x, y, 2 * (max(values.max(), fit.log_likelihood) - values))
-    if fit.status != "converged" or one.index is None or other.index is None:
+    if fit.status != "converged" or one.place is None or other.place is None:
         return None
     if isinstance(fit.model, Form):
-        return "profile likelihood", profile_contours(fit, one.name, other.name, 41)
-    covariance = fit.covariance[np.ix_(*[[one.index, other.index]] * 2)]
+        return "profile likelihood", profile_contours(fit, one.name, other.name, POINTS)
+    covariance = fit.covariance[np.ix_(*[[one.place, other.place]] * 2)]
     if not np.isfinite(covariance).all():
         return None
     offsets = np.stack([grid_x - one.best, grid_y - other.best], axis=-1)
@@ -203,7 +204,7 @@ def _density(axes: Any, one: _Axis, other: _Axis) -> None:
     centre, root = points.mean(1, keepdims=True), np.linalg.cholesky(np.cov(points) * (1 + 1e-9 * np.eye(2)))
     white = np.linalg.solve(root, points - centre)
     edges = np.linspace(-8, 8, 201)
-    density = gaussian_filter(np.histogram2d(*white, [edges, edges])[0], 2.5)
+    density = gaussian_filter(np.histogram2d(white[0], white[1], [edges, edges])[0], 2.5)
     middles = (edges[1:] + edges[:-1]) / 2
     own = density[tuple(np.clip(np.searchsorted(edges, white) - 1, 0, len(middles) - 1))]
     grid = np.tensordot(root, np.meshgrid(middles, middles, indexing="ij"), 1) + centre[..., None]

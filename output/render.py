@@ -10,7 +10,7 @@ from typing import Any
 from .sections import Cell, Number, Section, printable, text_of
 
 WIDTH = 100  # of sentences in a terminal
-LATEX_ROWS = 45  # that fit on a page
+LATEX_ROWS = 38  # that fit on a page
 
 HEADINGS = {
     "n_params": "k",
@@ -134,27 +134,40 @@ def _html_cell(cell: Cell) -> str:
     return text.replace("+-", "&plusmn;").replace("-", "&minus;").replace("inf", "&infin;")
 
 
+def _html_unit(unit: str) -> str:
+    return _POWER.sub(r"<sup>\1</sup>", _html_cell(unit)).replace("-", "&minus;")
+
+
 def html_table(section: Section, most: int | None = None) -> str:
     if not section.rows:
         return ""
     names = section.columns
-    sides = ["right" if section.numeric(name) else "left" for name in names]
+    styles = ["right;white-space:nowrap" if section.numeric(name) else "left" for name in names]
 
     def line(tag: str, cells: Sequence[str]) -> str:
-        pairs = zip(sides, cells, strict=True)
-        return f"<tr>{''.join(f'<{tag} style={_ALIGN[side]}>{cell}</{tag}>' for side, cell in pairs)}</tr>"
+        pairs = zip(styles, cells, strict=True)
+        return (
+            "<tr>"
+            + "".join(f'<{tag} style="text-align:{how}">{cell}</{tag}>' for how, cell in pairs)
+            + "</tr>"
+        )
 
-    head = []
-    for name in names:
-        unit = _POWER.sub(r"<sup>\1</sup>", _html_cell(section.units.get(name, ""))).replace("-", "&minus;")
-        head.append(_html_cell(HEADINGS.get(name, name)) + (unit and f"<br><small>{unit}</small>"))
-    rows = [[_html_cell(cell) for cell in row] for row in _labels_once(section)]
+    units = [
+        unit and f"<br><small>{_html_unit(unit)}</small>"
+        for unit in (section.units.get(name, "") for name in names)
+    ]
+    head = line(
+        "th", [_html_cell(HEADINGS.get(name, name)) + unit for name, unit in zip(names, units, strict=True)]
+    )
+    rows = [
+        [
+            _html_unit(text_of(cell)) if name == "unit" else _html_cell(cell)
+            for name, cell in zip(names, row, strict=True)
+        ]
+        for row in _labels_once(section)
+    ]
     body = "\n".join(line("td", row) for row in _shortened(rows, most, ["&#8942;"] * len(names)))
-    return f"<table>{f'<thead>{line(_TH, head)}</thead>' if section.headed else ''}<tbody>\n{body}\n</tbody></table>"
-
-
-_TH = "th"
-_ALIGN = {"left": '"text-align:left"', "right": '"text-align:right;white-space:nowrap"'}
+    return f"<table>{f'<thead>{head}</thead>' * section.headed}<tbody>\n{body}\n</tbody></table>"
 
 
 def to_html(sections: Sequence[Section], most: int | None = None) -> str:
@@ -204,9 +217,7 @@ def to_latex(section: Section, remarks: Sequence[str] = ()) -> str:
         head.append([_tex_unit(section.units.get(name, "")) for name in names])
     rows = [
         [
-            _tex_unit(cell)
-            if name == "unit" and isinstance(cell, str)
-            else _tex_cell(cell, name == "parameter")
+            _tex_unit(text_of(cell)) if name == "unit" else _tex_cell(cell, name == "parameter")
             for name, cell in zip(names, row, strict=True)
         ]
         for row in _labels_once(section)
@@ -221,7 +232,7 @@ def to_latex(section: Section, remarks: Sequence[str] = ()) -> str:
         caption = ["(Continued.)"] if start else [*section.notes, *remarks]
         floats += [
             r"\begin{table*}",
-            r"\centering\small",
+            r"\centering\small\renewcommand{\arraystretch}{1.1}",
             rf"\caption{{{' '.join(map(_tex_cell, [f'{section.title}.', *caption]))}}}",
             r"\begin{tabular}{" + (layout if section.headed else r"lp{0.65\linewidth}") + "}",
             r"\hline\hline",

@@ -22,7 +22,7 @@ from .describe_variance import is_batch
 from .folder import check_folder, publish
 from .render import html_table, to_ecsv, to_latex
 from .saved import as_json
-from .scales import best_curve, scale_note
+from .scales import best_curve, has_density, scale_note
 from .sections import Detail, printable
 
 MOST_ROWS = 2000  # of a table on the page or in LaTeX; its ECSV file has them all
@@ -126,9 +126,8 @@ def _add_tables(
     meta = {"source": printable(context.origin.source)} | {
         key: printable(value) for key, value in conventions.items()
     }
-    remarks = [
-        f"Conventions: {'; '.join(f'{key} {value}' if key == 'cosmology' else str(value) for key, value in conventions.items() if key != 'volume')}."
-    ] * bool(conventions)
+    stated = "; ".join(str(value) for key, value in conventions.items() if key != "volume")
+    remarks = [f"Conventions: {stated}."] if len(conventions) > 1 else []
     sections, verdict = [], []
     for section in describe(result, Detail.DATA):
         shown, names = section.detail < Detail.DATA, []
@@ -175,6 +174,10 @@ def _figures(result: Any, trees: dict[str, Any]) -> _Figures:
     first = next(iter(fits.values()))
     if any(map(drawable, fits.values())) or getattr(result, "checks", None):
         caption = "The converged fits, with 68% errors; unconstrained bins are left out."
+        if has_density(fits.values()):
+            caption += (
+                " The band includes the error of the overall density, which the points' bars leave out."
+            )
         if best_curve(fits):
             caption += " Residuals set each bin against the reference's mean over it; triangles mark bins off the scale."
         yield "luminosity_function", f"{caption} {scale_note(first)}", plot_fits(result)
@@ -182,7 +185,7 @@ def _figures(result: Any, trees: dict[str, Any]) -> _Figures:
         yield "aic_bins", "AIC against the number of steps. Lines mark the other models.", plot_scan(result)
     for fit in first, getattr(result, "variance", None):
         if fit is not None and isinstance(fit.data, Fields) and not is_batch(fit):
-            label = None if fit is first else r"density, arbitrary scale"
+            label = None if fit is first else "density, arbitrary scale"
             yield (
                 "cosmic_variance",
                 "The fields, and their distribution with and without errors.",

@@ -184,7 +184,8 @@ def _load_checks(saved: dict[str, Any]) -> Any:
 
     binned = {name: saved[name] and Binned(**saved[name]) for name in ("vmax", "c_minus")}
     known = {each.name: saved[each.name] for each in fields(CrossChecks) if each.name in saved}
-    return CrossChecks(**known | binned | {"notes": tuple(saved["notes"])})
+    known |= binned | {"notes": tuple(saved["notes"])}
+    return CrossChecks(**known)
 
 
 def _result(saved: dict[str, Any]) -> Fit | Scan | Comparison:

@@ -46,9 +46,12 @@ def scale_note(fit: Fit) -> str:
     return f"Shape only: each estimate is scaled to a unit integral from M = {low:.2f} to {high:.2f}."
 
 
-def step_points(fit: Fit) -> Points:
+def step_points(fit: Fit, shared: bool = False) -> Points:
+    """The steps' errors include that of the overall density, which moves them all alike, only if `shared`."""
     low, high = fit.edges[:-1], fit.edges[1:]
     phi, log_error = estimate(fit, (low + high) / 2)
+    if "density" in fit.details and not shared:
+        log_error = np.sqrt(np.maximum(log_error**2 - fit.density["count_error"] ** 2, 0))
     fullest = np.nanargmax(fit.params["phi"])
     scale = phi[fullest] / fit.params["phi"][fullest]
     return Points(low, high, np.where(phi > 0, phi, np.nan), phi * log_error, scale * fit.upper_limits)

@@ -80,13 +80,13 @@ def number(value: Any, spec: str = ".4g") -> Number:
     return Number("" if math.isnan(value) else format(value, spec), {"": value})
 
 
-def _rounded(values: Sequence[float], error: float, joint: str) -> str:
+def _rounded(values: Sequence[float], error: float, joint: str, scientific: bool = False) -> str:
     """Numbers to the third significant figure of `error`, with a shared power of ten if they need one."""
     if not (0 < error < math.inf and all(map(math.isfinite, values))):
         return joint.join(f"{value:.4g}" for value in values)
     last = _exponent(error) - 2
     power = _exponent(max(map(abs, values)) or error)
-    if -3 < power < 6 and last <= 0:
+    if -4 < power < 6 and last <= 0 and not scientific:
         return joint.join(f"{value:z.{-last}f}" for value in values)
     text = joint.join(f"{value / 10.0**power:z.{max(power - last, 0)}f}" for value in values)
     return f"({text})e{power:+03d}"
@@ -96,12 +96,12 @@ def _exponent(value: float) -> int:
     return int(f"{value:.2e}".partition("e")[2])
 
 
-def measured(value: Any, error: Any) -> Number:
+def measured(value: Any, error: Any, scientific: bool = False) -> Number:
     """A value with its standard error, if it has one."""
     values = {"": float(value), "_error": float(error)}
     if not 0 < error < math.inf or math.isnan(value):
         return Number(number(value).text, values)
-    return Number(_rounded([value, error], error, " +- "), values)
+    return Number(_rounded([value, error], error, " +- ", scientific), values)
 
 
 def between(low: Any, high: Any) -> Number:
@@ -110,8 +110,8 @@ def between(low: Any, high: Any) -> Number:
     return Number("" if text == "? to ?" else text, {"_low": float(low), "_high": float(high)})
 
 
-def upper_limit(limit: Any) -> Number:
-    return Number(f"< {limit:.3g}", {"_upper_limit": float(limit)})
+def upper_limit(limit: Any, spec: str = ".3g") -> Number:
+    return Number(f"< {limit:{spec}}", {"_upper_limit": float(limit)})
 
 
 def counted(count: int, noun: str) -> str:

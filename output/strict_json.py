@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ..models.errors import InputError
+
 _DTYPES = {"f": "float64", "i": "int64", "u": "int64", "b": "bool", "U": "str"}
 _LARGE = 1 << 17  # numbers, from which Arrow's faster printing is worth its import
 
@@ -24,7 +26,9 @@ def types_of(value: Any) -> Any:
         return None
     array = np.asarray(value)
     if array.dtype.kind not in _DTYPES:
-        raise TypeError(f"A {type(value).__name__} cannot be saved.")
+        raise InputError(
+            f"A value of type {type(value).__name__} cannot be saved. Use numbers, text and arrays."
+        )
     floats = array.dtype.kind == "f"
     if not array.ndim and not (floats and not np.isfinite(array)):
         return None
@@ -55,7 +59,9 @@ def _array(array: Any) -> Iterator[str]:
     if array.dtype.kind == "f" and array.ndim == 2 and array.size >= _LARGE:
         yield from _matrix(array)
     else:
-        plain = np.where(np.isfinite(array), array, None) if array.dtype.kind == "f" else array  # type: ignore[call-overload]
+        plain = array.astype(object)
+        if array.dtype.kind == "f":
+            plain[~np.isfinite(array)] = None
         yield json.dumps(plain.tolist(), allow_nan=False)
 
 
