@@ -127,7 +127,7 @@ def mock(
         z = np.interp(random.uniform(0, expected.sum(), n), np.r_[0, expected.cumsum()], geometry.distance)
         offset = sight.offset(z)
         mag = draw_magnitudes(table, random_key(seed), *windows(offset)) + offset
-    columns = {"z": z, "mag": np.clip(mag, bright_limit, faint_limit)}
+    columns: dict[str, Any] = {"z": z, "mag": np.clip(mag, bright_limit, faint_limit)}
     if fields > 1:
         columns["field"] = random.choice(fields, n, p=by_field / by_field.sum()) + 1
     return pd.DataFrame(columns, copy=False)

@@ -1,12 +1,11 @@
 """Schmidt's 1/Vmax estimator and V/Vmax test, for any limits."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ..models.arrays import Array, Floats
-from ..models.geometry import Geometry, Survey
+from ..models.arrays import Floats
+from ..models.geometry import Survey
 from ..models.sample import ROUNDING, Sample
 from .crosschecks_bins import Binned, bin_index, per_magnitude
 
@@ -21,26 +20,6 @@ class Volumes(NamedTuple):
     mean: float
     error: float
     left_out: int
-
-
-def visible_volumes(geometry: Geometry, distance: Floats, least: Array, most: Array) -> tuple[Floats, Floats]:
-    """V and Vmax per square degree: where m - M is from `least` to `most`, nearer than `distance` and in all.
-
-    Evolution or a negative K-correction can make m - M fall with distance, so each monotonic stretch is added.
-    """
-    falling = np.diff(geometry.offset) < 0
-    turns = [0, *(np.flatnonzero(np.diff(falling)) + 1), len(falling)]
-    own = np.interp(distance, geometry.distance, geometry.volume)
-    nearer, total = np.zeros_like(own), np.zeros_like(own)
-    for start, stop in pairwise(turns):
-        offset, volume = geometry.offset[start : stop + 1], geometry.volume[start : stop + 1]
-        if falling[start]:
-            near, far = np.interp(-most, -offset, volume), np.interp(-least, -offset, volume)
-        else:
-            near, far = np.interp(least, offset, volume), np.interp(most, offset, volume)
-        nearer += np.clip(own, near, far) - near
-        total += far - near
-    return nearer, total
 
 
 def _complete_range(sample: Sample, survey: Survey, offset: Floats) -> tuple[float, float]:
@@ -64,8 +43,8 @@ def volume_checks(sample: Sample, survey: Survey, edges: Floats) -> Volumes:
     sums, moments, left_out = np.zeros((3, bins)), np.zeros(3), 0
     for part, galaxies in sample.chunks():
         shift = offset[part] - survey.mag[part]
-        nearer, vmax = visible_volumes(
-            survey.geometry, survey.distance[part], shift + bright[part], shift + faint[part]
+        nearer, vmax = survey.geometry.visible(
+            survey.distance[part], shift + bright[part], shift + faint[part]
         )
         # A galaxy at its limit and at an end of the range has no volume but rounding.
         seen = vmax > 1e-6 * survey.geometry.volume[1]

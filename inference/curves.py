@@ -72,7 +72,7 @@ def _assess(search: Search, maximum: Maximum, names: list[str]) -> _Assessment:
 
 def _dominant(search: Search, point: Point, covariance: Floats) -> list[str]:
     """Name the brightest and faintest galaxies that each move the parameters by more than their error."""
-    mag, found = search.sample.abs_mag, {}
+    mag, found = search.sample.abs_mag, dict[int, float]()
     inverse = np.linalg.inv(point.hessian)
     precision = np.linalg.inv(covariance)
 

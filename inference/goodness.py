@@ -55,10 +55,10 @@ def _pieces(sample: Sample, grid: Floats) -> list[_Piece]:
     size, ticks = min(standard_size(len(sample), 1024), CHUNK), np.arange(len(grid), dtype=float)
     pieces = []
     for number, (_, (mag, bright, faint, weight)) in enumerate(sample.chunks(size)):
-        places = (
+        own, low, high = (
             padded(np.interp(m, grid, ticks), size) for m in (just_inside(mag, bright, faint), bright, faint)
         )
-        pieces.append(jax.device_put(_Piece(np.asarray(number), *places, padded(weight, size, 0.0))))
+        pieces.append(jax.device_put(_Piece(np.asarray(number), own, low, high, padded(weight, size, 0.0))))
     return pieces
 
 

@@ -42,7 +42,9 @@ def fit_joint(model: Joint, shape: Fit, sample: Sample) -> Fit:
             errors=shape.errors | unknown,
             covariance=np.pad(shape.covariance, (0, 2), constant_values=np.nan),
             n_params=shape.n_params + 2,
-            **dict.fromkeys(["log_likelihood", "aic", "bic"], np.nan),
+            log_likelihood=np.nan,
+            aic=np.nan,
+            bic=np.nan,
         )
     variance = field_variance(shape, sample)
     assert variance is not None

@@ -84,7 +84,8 @@ def log_scales(fit: Fit, draws: Params) -> Floats:
 
     def scale(params: Params) -> Floats:
         expected = shapes_at(fit, params, exposure.nodes, fit.data) @ exposure.volumes.T
-        return np.log((1 / expected) @ exposure.weights.sum(0))
+        logarithm: Floats = np.log((1 / expected) @ exposure.weights.sum(0))
+        return logarithm
 
     chains, length = next(iter(draws.values())).shape[:2]
     pieces = [

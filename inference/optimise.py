@@ -90,7 +90,7 @@ def minimise(
         return best, state, step, proposed, reach, -gradient @ step, count + 1
 
     zero = jnp.zeros_like(start)
-    unit = jnp.eye(start.size) if second_order else None
+    unit: Array = jnp.eye(start.size) if second_order else None
     infinite, state = jnp.asarray(jnp.inf, float), solver.init(start)
     carry = (Point(start, infinite, zero, unit), state, zero, state, jnp.asarray(radius, float), infinite, 0)
     best: Point = jax.lax.while_loop(lambda c: (c[5] > tolerance) & (c[6] < max_steps), advance, carry)[0]

@@ -77,10 +77,12 @@ def profile_contours(
         if name_x == name_y or not {name_x, name_y} <= set(names):
             raise InputError(f"Name two of the parameters {', '.join(names)}.")
         i, j = names.index(name_x), names.index(name_y)
-        x, y = (
-            np.linspace(*(_walk(fit, search, best, k, side * _CONTOUR_REACH)[0] for side in (-1, 1)), points)
-            for k in (i, j)
-        )
+
+        def axis(k: int) -> Floats:
+            low, high = (_walk(fit, search, best, k, side * _CONTOUR_REACH)[0] for side in (-1, 1))
+            return np.linspace(low, high, points)
+
+        x, y = axis(i), axis(j)
         loss, middle = np.empty((points, points)), int(np.abs(y - best[j]).argmin())
         for rows in range(middle, points), range(middle - 1, -1, -1):  # outwards, each row from the last
             starts = np.tile(best, (points, 1))

@@ -53,16 +53,19 @@ def running_on(device: Device = None) -> Iterator[None]:
         yield
 
 
+def is_parallel() -> bool:
+    """Whether the device is best used on many items at once. A CPU core is faster on one at a time."""
+    return bool(find_device().platform != "cpu")
+
+
 def map_batch(function: Callable[[Any], Any], items: Any) -> Any:
-    """Map over a leading axis inside `jit`: in turn on a CPU, where that is faster, else all at once."""
-    if find_device().platform == "cpu":
-        return jax.lax.map(function, items)
-    return jax.vmap(function)(items)
+    """Map over a leading axis inside `jit`."""
+    return jax.vmap(function)(items) if is_parallel() else jax.lax.map(function, items)
 
 
 def batch_size(cost: int) -> int:
     """How many items of about `cost` numbers each to hand to the device at once."""
-    return 1 if find_device().platform == "cpu" else int(min(512, max(1, 2**27 // cost)))
+    return min(512, max(1, 2**27 // cost)) if is_parallel() else 1
 
 
 def concurrently(function: Callable[[T], R], items: Sequence[T], label: str, alike: bool = True) -> list[R]:
@@ -79,7 +82,7 @@ def concurrently(function: Callable[[T], R], items: Sequence[T], label: str, ali
             result: R = jax.block_until_ready(function(item))
             return result
 
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8) if device.platform == "cpu" else 1)
+    pool = ThreadPoolExecutor(1 if is_parallel() else min(os.cpu_count() or 1, 8))
     try:
         futures = [pool.submit(call, item) for item in items[len(results) :]]
         return results + [future.result() for future in progress(futures, label)]

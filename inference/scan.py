@@ -23,7 +23,7 @@ _REFITS = 5  # with unequal weights, how many of the best grids get the exact pe
 def scan_steps(sample: Sample) -> Fit:
     """Fit every number of bins and return the best, with the whole curve in `details["scan"]`."""
     bins = np.arange(2, min(most_bins(sample), MAX_BINS) + 1)
-    grids = [paper_edges(sample.low.mag, sample.high.mag, k) for k in bins]
+    grids = [paper_edges(sample.low.mag, sample.high.mag, k) for k in bins.tolist()]
     squares = np.r_[0, np.cumsum(Binning.of(sample).galaxies.weight ** 2)] if sample.weighted else None
     values, penalties, usable = np.zeros(len(bins)), bins - 1.0, np.zeros(len(bins), bool)
     solutions = progress(solve_steps(sample, grids, exact=False), "Scanning bin numbers", len(bins))

@@ -33,6 +33,7 @@ from .runtime import batch_size, concurrently, map_batch
 
 _AGREEMENT = 2e-5  # in ln L, between one level and the next
 _COST = 400  # numbers on the device for each term of a block
+_RESTART = 2
 BLOCKS = 8  # room for this many blocks lets one compilation serve most catalogues
 MAX_STEPS = 200
 
@@ -172,8 +173,8 @@ class Search:
                 and shift.max() < _AGREEMENT
             ):
                 return Maximum(point, level - 1, True)
-            # The coarser summary may have had false maxima, so begin again while that is cheap.
-            point = self.best(level, [point.x, *starts] if LEVELS[level].cell else [point.x])
+            # The coarser summary may have had false maxima, so begin again on the first much finer one.
+            point = self.best(level, [point.x, *starts] if level == _RESTART else [point.x])
         return Maximum(point, len(LEVELS) - 1, False)
 
     def scores(self, x: Floats, level: int) -> Iterator[tuple[Floats, Floats, Floats]]:

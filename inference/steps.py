@@ -47,7 +47,8 @@ def _outer_sum(ramps: _Ramps, size: int) -> Floats:
 
 def _window_masses(solution: StepSolution, masses: Floats) -> Floats:
     ticks, sums = np.arange(len(masses) + 1), np.r_[0, masses.cumsum()]
-    return np.interp(solution.terms.high, ticks, sums) - np.interp(solution.terms.low, ticks, sums)
+    low, high = np.interp([solution.terms.low, solution.terms.high], ticks, sums)
+    return np.asarray(high - low)
 
 
 def _polish(solution: StepSolution, weighted: bool) -> tuple[Floats, Floats, float]:

@@ -81,7 +81,7 @@ class Target:
 
 
 def _inverse(covariance: Floats) -> Floats | None:
-    return np.linalg.inv(covariance) if np.isfinite(covariance).all() else None
+    return np.linalg.inv(covariance).astype(float) if np.isfinite(covariance).all() else None
 
 
 def _scale_free_inverse(covariance: Floats) -> Floats | None:

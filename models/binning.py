@@ -64,7 +64,8 @@ class Layout(NamedTuple):
     def galaxies(self, bins: Ints) -> Ints:
         """The ranks in magnitude of the galaxies in these bins."""
         first, number = self.starts[bins], self.starts[bins + 1] - self.starts[bins]
-        return np.repeat(first - (number.cumsum() - number), number) + np.arange(number.sum())
+        ranks: Ints = np.repeat(first - (number.cumsum() - number), number) + np.arange(number.sum())
+        return ranks
 
 
 def _components(first: Ints, last: Ints) -> Ints:

@@ -101,7 +101,7 @@ class Accumulator:
         self._axes = [Axis.of(axis) for axis in edges]
         self._slots = None
         if occupied is None:
-            self._cells = (np.arange(len(edges[0]) - 1),)
+            self._cells: tuple[Ints, ...] = (np.arange(len(edges[0]) - 1),)
         else:
             self._cells = np.nonzero(occupied)
             self._slots = np.zeros([len(axis.edges) for axis in self._axes], np.int32)

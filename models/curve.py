@@ -15,7 +15,7 @@ import numpy as np
 from .arrays import Array, Floats, Params, require_float64
 from .errors import InputError
 from .model import Model
-from .quadrature import Mesh, log_integrals
+from .quadrature import Mesh, find_kinks, log_integrals
 from .sample import Sample
 from .summary import LEVELS, PER_GALAXY, Block, Terms, galaxy_block, make_terms
 
@@ -32,7 +32,7 @@ class Curve(Model):
         """ln phi per magnitude, up to a constant, elementwise in `mag`."""
 
     def breakpoints(self, params: Params) -> Array:
-        """The magnitudes at which the shape has a kink or a jump."""
+        """The magnitudes at which the shape has a kink or a jump. Up to four are found without this."""
         return jnp.zeros(0)
 
     @property
@@ -54,9 +54,12 @@ class Curve(Model):
 
     def log_integrals(self, params: Params, mesh: Mesh, bright: Array, faint: Array) -> Array:
         """ln of the integral of phi over each window within `mesh`. `bright` may be None."""
-        edges, points = jnp.asarray(mesh.edges), jnp.asarray(self.breakpoints(jax.lax.stop_gradient(params)))
+        edges, frozen = jnp.asarray(mesh.edges), jax.lax.stop_gradient(params)
+        points = jnp.ravel(jnp.asarray(self.breakpoints(frozen)))
+        if not (self.smooth or points.size) and edges.size > PER_GALAXY.panels:
+            points = find_kinks(lambda mag: self.log_phi(frozen, mag), mesh.brightest - 3, edges[-1])
         if points.size:
-            edges = jnp.sort(jnp.concatenate([edges, jnp.clip(points.ravel(), edges[0], edges[-1])]))
+            edges = jnp.sort(jnp.concatenate([edges, jnp.clip(points, edges[0], edges[-1])]))
         return log_integrals(self.log_phi, params, Mesh(edges, mesh.brightest), bright, faint)
 
     def log_densities(self, params: Params, mesh: Mesh, block: Block) -> Array:
@@ -105,6 +108,7 @@ class Convolved(Curve):
 
     curve: Curve
     sigma: Array
+    smooth = True
 
     def unpack(self, x: Array) -> dict[str, Array]:
         return self.curve.unpack(x)

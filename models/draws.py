@@ -21,7 +21,10 @@ def draw_grid(brightest: float, faintest: float, breaks: tuple[float, ...] = ())
     """Magnitudes at which to tabulate a luminosity function, in a standard number."""
     low = min([brightest - _MARGIN, *breaks[:1]])
     grid = np.r_[low - _TAIL, even_cells(low, faintest, _STEP, breaks)]
-    return np.r_[grid, faintest + _STEP * np.arange(1, standard_size(len(grid), 8192) - len(grid) + 1)]
+    extended: Floats = np.r_[
+        grid, faintest + _STEP * np.arange(1, standard_size(len(grid), 8192) - len(grid) + 1)
+    ]
+    return extended
 
 
 class Cumulative(NamedTuple):

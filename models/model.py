@@ -21,6 +21,10 @@ class Model(eqx.Module):
         """The name in tables and JSON: the class's, in snake case."""
         return self.class_name()
 
+    def __hash__(self) -> int:
+        """`jax.jit(model.log_likelihood)` needs a hash, which arrays such as bin edges lack."""
+        return hash(type(self))
+
     @abc.abstractmethod
     def log_likelihood(self, params: Params, data: Any) -> Array:
         """ln L with every constant, as a pure JAX function of float64 parameters."""

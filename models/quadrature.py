@@ -22,6 +22,7 @@ _MARGIN = 3.0  # mag of even panels beyond the brightest galaxy
 _WIDEST = 0.5  # mag
 _EFOLDS = 20.0  # of a steep segment that are integrated
 _NEGLIGIBLE = 60.0  # e-folds below the brightest galaxy
+_KINKS = 8
 _NOTHING = -1e300  # the scale of an empty integral
 
 
@@ -57,6 +58,23 @@ def gauss_pairs(edges: Array) -> tuple[Array, Array]:
     """The nodes and weights of the two-point Gauss rule in each cell, a row for each of the two."""
     half = (edges[1:] - edges[:-1])[None, :] / 2
     return edges[None, :-1] + half * (1 + np.array([[-1.0], [1.0]]) / np.sqrt(3)), half * np.ones((2, 1))
+
+
+def find_kinks(function: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """The few places in a range where a function is least smooth, by zooming in on its fourth differences."""
+
+    def roughness(mag: Array) -> Array:
+        return jnp.nan_to_num(jnp.abs(jnp.diff(function(mag), 4)), posinf=0.0)
+
+    def zoom(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        centres, step = state[0], state[1] / 8
+        rough = roughness(centres[:, None] + step * np.arange(-34.0, 35.0)[None, :])
+        return centres + step * (rough.argmax(1) - 32), step
+
+    step = (high - low) / 2048
+    rough = roughness(low + step * np.arange(-2.0, 2050.0)).reshape(128, 16)
+    rows = jax.lax.top_k(rough.max(1), _KINKS)[1]
+    return jax.lax.fori_loop(0, 7, zoom, (low + step * (16 * rows + rough.argmax(1)[rows]), step))[0]
 
 
 def log_integrals(

@@ -26,7 +26,8 @@ class Runs:
 
     def _moments(self, index: Ints | slice) -> Floats:
         offset = self._t[index] - self._origin[index]
-        return self._weight[index, None] * np.vander(offset, 4, increasing=True)
+        moments: Floats = self._weight[index, None] * np.vander(offset, 4, increasing=True)
+        return moments
 
     def rule(self, edges: Floats, without: Ints) -> tuple[Floats, Floats, Floats]:
         """Bright limits, faint limits and weights that stand for all galaxies but those at `without`."""

@@ -22,6 +22,7 @@ class SplineBasis(Curve):
 
     positions: Array
     table: Array
+    smooth = True
 
     @classmethod
     def on(cls, positions: Floats) -> "SplineBasis":

@@ -42,8 +42,9 @@ LEVELS = (
     Level(0.09, PANELS, 0.7),
     Level(0.07, 4 * PANELS, 0.4),
     Level(None, 4 * PANELS, 0.0),
+    Level(None, 4 * PANELS, 0.6),
     Level(None, 16 * PANELS, 0.3),
-    Level(None, 32 * PANELS, 0.6),
+    Level(None, 16 * PANELS, 0.8),
 )
 PER_GALAXY = next(level for level in LEVELS if level.cell is None)
 

@@ -42,9 +42,8 @@ class Line(NamedTuple):
 
     def holds(self, galaxies: "Galaxies") -> Bools:
         """Which galaxies' windows lie on this line."""
-        on: Bools
         if self.bright_moves and self.faint_moves:
-            on = np.abs(galaxies.bright - galaxies.faint - self.bright) <= _SAME
+            on: Bools = np.abs(galaxies.bright - galaxies.faint - self.bright) <= _SAME
         else:
             on = galaxies.bright == self.bright if self.faint_moves else galaxies.faint == self.faint
         return on

@@ -9,7 +9,6 @@ from scipy.sparse.csgraph import connected_components
 import phistar as ps
 from phistar.inference import crosschecks_cminus
 from phistar.inference.crosschecks import cross_checks
-from phistar.inference.crosschecks_vmax import visible_volumes
 from phistar.models.geometry import Geometry, Survey
 
 NEAR, FAR = 30.0, 150.0  # Mpc, in Euclidean space with one steradian to the unit of area
@@ -130,7 +129,7 @@ def test_bins_end_where_the_survey_does():
 def test_volumes_where_the_offset_turns_back():
     grid = np.linspace(0, 3, 3001)
     geometry = Geometry(grid, np.sin(3 * grid) + grid, grid**3)
-    nearer, total = visible_volumes(
+    nearer, total = Geometry.visible(
         geometry, np.array([2.0, 0.2]), np.array([1.0, -np.inf]), np.array([1.8, 0.9])
     )
     fine = np.linspace(0, 3, 1_000_001)

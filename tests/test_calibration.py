@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import reference
+from reference import FORMS, survey
+from scipy import optimize, stats
+
+import phistar as ps
+from phistar.models.sample import Regions
+
+
+def test_goodness_of_fit_is_uniform_for_the_true_model():
+    fits = (ps.fit(ps.Schechter(), survey(500, "two", seed)) for seed in range(200))
+    values = [ps.goodness_of_fit(fit, 19, seed=seed)["p_value"] for seed, fit in enumerate(fits)]
+    assert stats.chisquare(np.bincount(np.round(np.array(values) * 20 - 1).astype(int) // 4)).pvalue > 0.01
+
+
+def test_goodness_of_fit_rejects_a_wrong_model_and_has_the_usual_statistic():
+    _, shape, params = FORMS["double_power_law"]
+    sample = survey(10_000, shape=shape, params=params)
+    wrong = ps.fit(ps.Schechter(), sample)
+    result = ps.goodness_of_fit(wrong, 49)
+    assert result["p_value"] == 0.02
+    grid = np.linspace(-30, -15, 100_001)
+    cumulative = np.cumsum(np.exp(reference.schechter(grid, **wrong.params)))
+    u = np.sort(np.interp(sample.abs_mag, grid, cumulative) / np.interp(sample.abs_faint, grid, cumulative))
+    expected = -len(u) - np.mean(
+        (2 * np.arange(len(u)) + 1) * (np.log(u) + np.log1p(-u[::-1].clip(max=1 - 1e-9)))
+    )
+    assert result["statistic"] == pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize("model", [ps.Spline(6), ps.Stepwise(40)], ids=["spline", "steps"])
+def test_flexible_models_pass_the_goodness_of_fit(model):
+    assert ps.goodness_of_fit(ps.fit(model, survey(1000, "two")), 39)["p_value"] > 0.05
+
+
+def test_delta_aic_is_calibrated_on_mocks_of_the_null():
+    _, shape, params = FORMS["double_power_law"]
+    sample = survey(3000, "two", shape=shape, params={**params, "beta": -3.0})
+    comparison = ps.compare(sample, ["schechter", "double_power_law", ps.Stepwise(12)], calibrate=19)
+    found = comparison.calibration["alternatives"]["double_power_law"]
+    assert found["delta_aic"] == comparison.table["delta_aic"]["schechter"] > found["threshold"]
+    assert found["p_value"] == 0.05
+
+
+@pytest.mark.parametrize(("n", "windows"), [(800, "two"), (30_000, "two"), (30_000, "scattered")])
+def test_bootstrap_errors_match_the_hessians_for_the_true_model(n, windows):
+    fit = ps.fit(ps.Schechter(), survey(n, windows))
+    result = ps.bootstrap(fit, 400)
+    assert result["errors"] == pytest.approx(fit.errors, rel=0.13)
+    assert (result["replicates"], result["unconverged"]) == (400, 0)
+
+
+@pytest.mark.parametrize("windows", ["cut", "scattered"])
+def test_the_jackknife_equals_refitting_without_each_field(windows):
+    mag, bright, faint, _ = survey(9000, windows).galaxies()
+    field = np.arange(9000) % 5
+    fit = ps.fit(ps.Schechter(), ps.Sample(mag, faint, bright, regions=Regions(field, tuple("abcdef"))))
+    refits = [list(ps.fit(ps.Schechter(), fit.data.replaced(field != k)).params.values()) for k in range(5)]
+    np.testing.assert_allclose(
+        fit.jackknife["covariance"], 4 * np.cov(np.transpose(refits), bias=True), rtol=0.01
+    )
+    assert any("With 5 fields" in note for note in fit.notes)
+
+
+def test_profile_intervals_and_contours_match_the_reference():
+    sample = survey(400, "two")
+    fit = ps.fit(ps.Schechter(), sample)
+
+    def drop(alpha, m_star):
+        return fit.log_likelihood - reference.log_likelihood(
+            reference.schechter, {"alpha": alpha, "m_star": m_star}, sample
+        )
+
+    for m_star in ps.profile_intervals(fit, 2)["m_star"]:
+        assert optimize.minimize_scalar(drop, bounds=(-3, 1), args=(m_star,)).fun == pytest.approx(
+            2, abs=1e-3
+        )
+    x, y, chi2 = ps.profile_contours(fit, "alpha", "m_star", 7)
+    assert chi2[2, 4] == pytest.approx(2 * drop(x[4], y[2]), abs=1e-6)
+    assert min(chi2[[0, -1]].min(), chi2[:, [0, -1]].min()) > 11.8
+
+
+def test_an_interval_that_the_data_do_not_close_is_open():
+    assert ps.profile_intervals(ps.fit(ps.Schechter(), survey(12, "two", 1)), 5)["m_star"][0] == -np.inf

@@ -1,0 +1,172 @@
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+from astropy.cosmology import FlatLambdaCDM
+from reference import TRUTH, read_mock
+from scipy import integrate, stats
+
+import phistar as ps
+from phistar.inference.fitting import fit_shape
+from phistar.inference.normalisation import field_variance, normalise
+
+PARAMS = {**TRUTH, "phi_star": 0.01}
+COSMOLOGY = FlatLambdaCDM(100, 0.3, Tcmb0=0)
+
+
+def phi(mag, alpha, m_star, phi_star):
+    return reference.C * phi_star * np.exp(reference.schechter(mag, alpha, m_star))
+
+
+def number_with_redshift(params, z, bright=-99, faint=17.6, cut=(-28, 0)):
+    """dN/dz per square degree."""
+    modulus = COSMOLOGY.distmod(z).value
+    ends = np.clip([bright - modulus, faint - modulus], *cut).T
+    seen = [integrate.quad(lambda m: phi(m, **params), *pair)[0] for pair in ends]
+    return seen * COSMOLOGY.differential_comoving_volume(z).value * (np.pi / 180) ** 2
+
+
+def test_mocks_have_the_right_number_redshifts_and_magnitudes():
+    catalogue, z = ps.mock(ps.Schechter(), PARAMS, area=1000, bright_limit=15), np.linspace(0.01, 0.2, 401)
+    expected = 1000 * integrate.cumulative_simpson(number_with_redshift(PARAMS, z, 15), x=z, initial=0)
+    assert abs(len(catalogue) - expected[-1]) < 3 * np.sqrt(expected[-1])
+    assert stats.kstest(np.interp(catalogue["z"], z, expected / expected[-1]), "uniform").pvalue > 0.01
+    grid, modulus = np.linspace(-26, -14, 20001), COSMOLOGY.distmod(catalogue["z"].to_numpy()).value
+    cumulative = integrate.cumulative_trapezoid(phi(grid, **PARAMS), grid, initial=0)
+    own, low, high = (
+        np.interp(m - modulus, grid, cumulative) for m in (catalogue["mag"].to_numpy(), 15, 17.6)
+    )
+    assert stats.kstest((own - low) / (high - low), "uniform").pvalue > 0.01
+    pd.testing.assert_frame_equal(catalogue, ps.mock(ps.Schechter(), PARAMS, area=1000, bright_limit=15))
+
+
+@pytest.mark.parametrize(
+    ("model", "params"),
+    [
+        (ps.Stepwise(edges=[-23, -22, -21, -20, -14]), {"phi": [0.002, 0.0, 0.1, 0.898 / 6]}),
+        (ps.Spline(3, span=(-23, -17)), {"ln_phi": [-7.0, 0.0, 1.0]}),
+    ],
+)
+def test_mocks_of_steps_and_splines_give_back_their_parameters(model, params):
+    fit = ps.fit(model, read_mock(ps.mock(model, params, 20_000, z_range=(0.01, 0.12)), z_range=(0.01, 0.12)))
+    ((name, truth),) = params.items()
+    assert (np.abs(fit.params[name] - truth) <= 3.5 * np.nan_to_num(fit.errors[name])).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"bright_limit": 15, "abs_mag_range": (-21.5, -18)}])
+def test_phi_star_and_the_densities_match_direct_integrals(options):
+    sample = read_mock(ps.mock(ps.Schechter(), PARAMS, area=200, **options), area=200, **options)
+    fit, z = ps.fit(ps.Schechter(), sample, density_range=(-21, -19)), np.linspace(0.01, 0.2, 801)
+    limits = {"bright": options.get("bright_limit", -99), "cut": options.get("abs_mag_range", (-28, 0))}
+    assert 200 * integrate.simpson(number_with_redshift(fit.params, z, **limits), x=z) == pytest.approx(
+        len(sample), rel=1e-4
+    )
+    assert fit.n_params == 2
+    assert fit.density["number"] == pytest.approx(integrate.quad(lambda m: phi(m, **fit.params), -21, -19)[0])
+    light = integrate.quad(lambda m: phi(m, **fit.params) * 10 ** (-0.4 * m), -21, -19)[0]
+    assert fit.density["luminosity"] == pytest.approx(light)
+    assert ps.estimate(fit, -20.0).phi == pytest.approx(phi(-20.0, **fit.params))
+
+
+def test_steps_and_splines_share_the_scale_of_the_forms():
+    sample, mags = (
+        read_mock(ps.mock(ps.Schechter(), PARAMS, area=1000), area=1000),
+        np.linspace(-21.5, -18, 8),
+    )
+    for model in ps.Stepwise(150), ps.Spline(9):
+        fit = ps.fit(model, sample)
+        at = (
+            mags
+            if model.name == "spline"
+            else (fit.edges[1:] + fit.edges[:-1])[np.digitize(mags, fit.edges) - 1] / 2
+        )
+        found = ps.estimate(fit, at)
+        assert (np.abs(np.log(found.phi / phi(at, **PARAMS))) < 3.5 * found.log_error).all()
+
+
+def two_depths():
+    parts = [
+        ps.mock(
+            ps.Schechter(), PARAMS, area=4 * 50, fields=4, mag_limit=limit, sigma_v=0.15, seed=seed
+        ).assign(limit=limit)
+        for seed, limit in enumerate([16.6, 17.6])
+    ]
+    parts[1]["field"] += 4
+    return read_mock(pd.concat(parts), mag_limit="limit", field="field", field_area=50)
+
+
+def test_fields_of_unequal_depth_are_not_mistaken_for_cosmic_variance(x64):
+    sample = two_depths()
+    comparison = ps.compare(sample, "schechter")
+    fit, joint = comparison.fits["schechter"], comparison.joint
+    assert abs(fit.params["phi_star"] - 0.01) < 2.5 * fit.errors["phi_star"]
+    assert comparison.variance.params["sigma_v"] < 0.25
+    value, gradient = jax.jit(jax.value_and_grad(lambda p: joint.model.log_likelihood(p, sample)))(
+        joint.params
+    )
+    assert value == pytest.approx(joint.log_likelihood, abs=1e-6)
+    assert all(abs(gradient[name]) * joint.errors[name] < 1e-4 for name in joint.params)
+
+
+def test_the_joint_likelihood_is_the_shapes_times_the_counts():
+    sample = read_mock(
+        ps.mock(ps.Schechter(), PARAMS, area=60, fields=6, sigma_v=0.3), field="field", field_area=10
+    )
+    joint, shape, z = (
+        ps.fit(ps.Joint(ps.Schechter()), sample),
+        ps.fit(ps.Schechter(), sample),
+        np.linspace(0.01, 0.2, 401),
+    )
+    *params, (_, sigma) = joint.params.items()
+    assert dict(params) == pytest.approx(shape.params, rel=1e-5)
+    mean, u = 10 * integrate.simpson(number_with_redshift(dict(params), z), x=z), np.linspace(-8, 8, 8001)
+    rates = mean * np.exp(sigma * u - sigma**2 / 2)
+    counts = [
+        np.trapezoid(stats.poisson.pmf(n, rates) * stats.norm.pdf(u), u)
+        for n in np.bincount(sample.regions.index)
+    ]
+    assert joint.log_likelihood == pytest.approx(shape.log_likelihood + np.log(counts).sum(), abs=1e-3)
+
+
+def test_intervals_for_phi_star_and_sigma_v_cover_the_truth_where_poisson_errors_do_not():
+    hits = []
+    for seed in range(1000):
+        catalogue = ps.mock(ps.Schechter(), PARAMS, area=240, fields=48, sigma_v=0.4, seed=seed)
+        sample = read_mock(catalogue, field="field", field_area=5)
+        with jax.enable_x64(True):
+            fit = normalise(fit_shape(ps.Schechter(), sample), sample, (-22, -18))
+            low, high = field_variance(fit, sample).intervals["sigma_v"]
+        miss = abs(fit.params["phi_star"] - 0.01)
+        hits.append(
+            [low < 0.4 < high, miss < fit.errors["phi_star"], miss < fit.density["phi_star_poisson_error"]]
+        )
+    sigma_v, phi_star, poisson = np.mean(hits, axis=0)
+    assert 0.64 <= sigma_v <= 0.72 and 0.64 <= phi_star <= 0.72 and poisson < 0.6
+
+
+def test_without_an_area_there_is_only_a_shape():
+    sample = read_mock(ps.mock(ps.Schechter(), TRUTH, 2000))
+    fit = ps.fit(ps.Schechter(), sample)
+    mags = np.linspace(fit.mean_mag - 1, fit.mean_mag + 1, 201)
+    assert "phi_star" not in fit.params
+    assert integrate.simpson(ps.estimate(fit, mags).phi, x=mags) == pytest.approx(1)
+    with pytest.raises(ps.InputError, match="need the survey's area"):
+        ps.fit(ps.Schechter(), sample, density_range=(-22, -18))
+    with pytest.raises(ps.InputError, match="fields of known area"):
+        ps.fit(ps.Joint(ps.Schechter()), sample)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        (({"alpha": -1}, 10), {}, "needs a value for m_star"),
+        ((TRUTH,), {}, "number of galaxies, or phi_star"),
+        ((TRUTH, 10**12), {}, "from 1 to 100000000"),
+        ((TRUTH, 10), {"abs_mag_range": (-10, -9)}, "can be seen"),
+        ((TRUTH, 10), {"sigma_v": 0.2}, "give their number"),
+    ],
+)
+def test_bad_mocks_name_the_cause(arguments, options, message):
+    with pytest.raises(ps.InputError, match=message):
+        ps.mock(ps.Schechter(), *arguments, **options)

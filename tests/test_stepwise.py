@@ -1,0 +1,140 @@
+import jax
+import numpy as np
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import WINDOWS, iterate_steps, overlaps, survey
+from scipy.sparse.csgraph import connected_components
+
+import phistar as ps
+from phistar.inference.step_solver import solve_steps
+
+
+def supremum(edges, sample):
+    """The sum of eq. 52's maxima over the strongly connected components, and each bin's component."""
+    own, seen = np.digitize(sample.abs_mag, edges) - 1, overlaps(edges, sample)
+    links = np.zeros((len(edges) - 1,) * 2, bool)
+    np.logical_or.at(links, own, seen > 0)
+    labels, total = connected_components(links, connection="strong")[1], 0.0
+    for label in np.unique(labels[own]):
+        total += iterate_steps(edges, sample.replaced(labels[own] == label), 20_000)[1]
+    return total, labels
+
+
+@pytest.mark.parametrize("windows", WINDOWS[:4])
+def test_the_fit_is_the_fixed_point_of_eq_52(windows):
+    sample = survey(20_000, windows)
+    fit = ps.fit(ps.Stepwise(20), sample)
+    centres = (fit.model.edges[1:] + fit.model.edges[:-1]) / 2
+    np.testing.assert_allclose(centres, np.linspace(sample.abs_mag.min(), sample.abs_mag.max(), 20))
+    phi, value = iterate_steps(fit.model.edges, sample)
+    np.testing.assert_allclose(fit.params["phi"], phi, rtol=1e-7)
+    assert fit.log_likelihood == pytest.approx(value, abs=1e-6)
+    assert (fit.status, fit.n_params) == ("converged", 19)
+    assert (fit.aic, fit.aic_eep) == pytest.approx((38 - 2 * value, 40 - 2 * value))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_errors_and_penalty_match_dense_matrices(weighted):
+    sample = survey(3000, "two")
+    sample = sample.replaced(weights=np.exp(-0.5 * (sample.abs_mag + 20)) if weighted else None)
+    edges = np.array([-24, -21.5, -21, -20.2, -19.5, -18, -16])
+    fit, weights = ps.fit(ps.Stepwise(edges=edges), sample), sample.galaxies().weight
+    phi = fit.params["phi"]
+    shares = overlaps(edges, sample) * phi
+    shares /= shares.sum(1, keepdims=True)
+    bread = np.linalg.pinv(np.diag(weights @ shares) - shares.T @ (weights[:, None] * shares), rcond=1e-10)
+    scores = weights[:, None] * (np.eye(6)[np.digitize(sample.abs_mag, edges) - 1] - shares)
+    ratio = bread @ scores.T @ scores if weighted else np.eye(6) - 1 / 6
+    to_phi = np.diag(phi) - np.outer(phi, phi * np.diff(edges))
+    np.testing.assert_allclose(fit.covariance, to_phi @ ratio @ bread @ to_phi.T, rtol=1e-4)
+    assert fit.aic == pytest.approx(2 * np.trace(ratio) - 2 * fit.log_likelihood, abs=1e-3)
+
+
+@given(st.integers(0, 10**6), st.integers(8, 60), st.integers(2, 25), st.sampled_from([0.4, 1.5, np.inf]))
+def test_gaps_give_the_supremum_and_unconstrained_bins(seed, n, bins, width):
+    random = np.random.default_rng(seed)
+    mag = random.normal(-20, 1.2, n)
+    sample = ps.Sample(
+        mag, mag + random.uniform(0, min(width, 1), n), mag - width * random.uniform(0.1, 1, n)
+    )
+    fit = ps.fit(ps.Stepwise(bins), sample)
+    value, labels = supremum(fit.edges, sample)
+    assert fit.log_likelihood == pytest.approx(value, abs=1e-4)
+    measured = fit.constrained & (fit.counts > 0)
+    assert len(set(labels[measured])) == 1
+    assert fit.counts[measured].sum() == np.bincount(labels, fit.counts).max()
+    assert np.isnan(fit.params["phi"][~fit.constrained]).all()
+    assert np.nansum(fit.params["phi"] * np.diff(fit.edges)) == pytest.approx(1)
+    assert bool(fit.notes) == (fit.counts[measured].sum() < n or measured.sum() == 1)
+
+
+def test_an_empty_bin_has_an_upper_limit():
+    sample = ps.Sample([-22.5] * 10 + [-20.5] * 30, -20, -23)
+    fit = ps.fit(ps.Stepwise(edges=[-23, -22, -21, -20]), sample)
+    np.testing.assert_allclose(fit.params["phi"], [0.25, 0, 0.75])
+    assert fit.constrained.all() and fit.n_params == 2
+    np.testing.assert_allclose(fit.upper_limits, [np.nan, -np.log(0.05) / 40, np.nan])
+
+
+def test_a_galaxy_at_a_limit_on_an_edge_belongs_to_the_bin_it_can_be_seen_in(x64):
+    sample = ps.Sample([-22.5, -21.0, -21.5, -20.5, -20.0], [-20, -21, -20, -20, -20])
+    fit = ps.fit(ps.Stepwise(edges=[-23, -22, -21, -20]), sample)
+    assert fit.counts.tolist() == [1, 2, 2]
+    assert jax.jit(fit.model.log_likelihood)(fit.params, sample) == pytest.approx(fit.log_likelihood)
+
+
+@pytest.mark.parametrize("windows", WINDOWS)
+def test_every_row_of_the_scan_is_that_grids_supremum(windows):
+    sample = survey(150, windows)
+    scan = ps.scan_bins(sample)
+    table = scan.table.set_index("bins")
+    assert table.index.tolist() == list(range(2, 25))
+    assert scan.best.bins == table["aic"][table["converged"]].idxmin()
+    for bins, row in table.iloc[::3].iterrows():
+        value = supremum(ps.Stepwise(bins).resolve(sample).edges, sample)[0]
+        assert row["log_likelihood"] == pytest.approx(value, abs=1e-3)
+        assert row["aic_eep"] == pytest.approx(2 * bins - 2 * value, abs=2e-3)
+
+
+@pytest.mark.parametrize("windows", ["one", "two", "cut", "stray"])
+def test_the_scans_summary_is_accurate_for_a_million_galaxies(windows, x64):
+    sample = survey(10**6, windows)
+    grids = [ps.Stepwise(bins).resolve(sample).edges for bins in (2, 3, 7, 49, 400, 2000)]
+    for edges, solution in zip(grids, solve_steps(sample, grids, exact=False), strict=True):
+        own, total = np.digitize(sample.abs_mag, edges) - 1, 0.0
+        masses = np.zeros(len(edges) - 1)
+        masses[solution.layout.bins] = np.exp(solution.log_masses)
+        for bins in solution.layout.components:
+            member = np.isin(np.arange(len(masses)), bins)
+            _, bright, faint, _ = sample.galaxies(member[own])
+            cumulative = np.r_[0, np.cumsum(masses * member)]
+            seen = np.interp(faint, edges, cumulative) - np.interp(bright, edges, cumulative)
+            total += np.log((masses / np.diff(edges))[own[member[own]]] / seen).sum()
+        assert solution.converged
+        assert solution.log_likelihood == pytest.approx(total, abs=1e-3, rel=0)
+
+
+def test_a_minimum_at_the_cap_is_reported():
+    mag = np.repeat([-22.0, -21.3, -20.0], 12)
+    assert any("no minimum" in note for note in ps.scan_bins(ps.Sample(mag, -19)).best.notes)
+
+
+def test_edges_must_cover_the_galaxies():
+    with pytest.raises(ps.InputError, match="must cover every galaxy"):
+        ps.fit(ps.Stepwise(edges=[-21, -20, -19]), survey(100))
+    with pytest.raises(ps.InputError, match="rise from bright to faint"):
+        ps.Stepwise(edges=[-19, -20, -21])
+
+
+def test_a_weighted_scan_ends_on_an_exact_penalty():
+    sample = reference.survey(2000, "two")
+    sample = sample.replaced(weights=np.random.default_rng(0).uniform(1, 3, 2000))
+    scan = ps.scan_bins(sample)
+    assert (
+        scan.best.aic
+        == ps.fit(ps.Stepwise(scan.best.bins), sample).aic
+        == pytest.approx(scan.table["aic"].min())
+    )
+    assert scan.table["aic"][3] == pytest.approx(ps.fit(ps.Stepwise(5), sample).aic, abs=1.0)
