@@ -69,6 +69,7 @@ _OPTIONS = {
     "overwrite": ("", "replace OUT if it exists"),
     "device": ("NAME", "cpu, gpu or a numbered one such as gpu:1 (JAX's default)"),
     "seed": ("N", "of every random draw (0)"),
+    "demo seed": ("N", "of the mock and every other random draw (1)"),
     "out": ("DIR", "write a report, figures, tables and result.json there"),
     "json": ("", "print one JSON object instead of the tables"),
 }

@@ -24,7 +24,7 @@ from .survey.catalog import read_catalog
 REPORT_MOCKS = 199  # for the goodness of fit under --out
 DEMO_PARAMS = {"alpha": -1.2, "m_star": -20.5, "phi_star": 0.012}
 DEMO_SURVEY: dict[str, Any] = {"z_range": (0.02, 0.2), "mag_limit": 17.6, "area": 200.0}
-DEMO_MODELS = "schechter,double_power_law,spline,stepwise"
+DEMO_OPTIONS = {"models": "schechter,double_power_law,spline,stepwise", "seed": 1}
 
 
 def run(command: str, line: str, options: dict[str, Any]) -> None:
@@ -90,10 +90,11 @@ def _demo(options: dict[str, Any]) -> _Outcome:
     from .mock_command import listed
     from .simulate import mock
 
+    options = DEMO_OPTIONS | options
     table = mock(Schechter(), DEMO_PARAMS, **DEMO_SURVEY, **_taken_by(mock, options))
     sample = read_catalog(table, z="z", mag="mag", **DEMO_SURVEY)
     sample.origin = replace(sample.origin, source=f"a Schechter mock with {listed(DEMO_PARAMS)}")
-    return _compare(sample, {"models": DEMO_MODELS} | options)
+    return _compare(sample, options)
 
 
 def _variance(options: dict[str, Any]) -> _Outcome:

@@ -86,6 +86,5 @@ def is_measurement(fit: Fit) -> bool:
 
 def drawable(fit: Fit) -> bool:
     """Whether the fit is a measurement of a curve that can be evaluated."""
-    return (
-        fit.status == "converged" and isinstance(fit.model, Curve) and not isinstance(fit.model, AbsentForm)
-    )
+    known = isinstance(fit.model, Curve) and not isinstance(fit.model, AbsentForm)
+    return known and fit.status == "converged"

@@ -123,7 +123,7 @@ def _on_plus_minus(cells: Sequence[str]) -> list[str]:
     """Pad so that right-aligned values end, and their errors start, in one column."""
     parts = [cell.partition(" +- ") for cell in cells]
     width = max(len(sign + error) for _, sign, error in parts)
-    return [value + (sign + error).ljust(width) for value, sign, error in parts]
+    return [value if "<" in value else value + (sign + error).ljust(width) for value, sign, error in parts]
 
 
 def _html_cell(cell: Cell) -> str:
