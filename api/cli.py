@@ -1,5 +1,7 @@
 """The `phistar` command: its entry point, and how it ends. Nothing heavy is imported until there is work."""
 
+import atexit
+import gc
 import io
 import os
 import shlex
@@ -15,6 +17,11 @@ BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:  # imports and tracing make millions of lasting objects, not worth searching for cycles
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+    if sys.stdout is None:
+        return _fail("Standard output is closed. To discard the output, redirect it to /dev/null.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

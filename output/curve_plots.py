@@ -14,11 +14,12 @@ from ..inference.scan import Scan
 from ..models.arrays import Floats
 from ..models.errors import InputError
 from ..models.form import Form
+from ..models.sample import Sample
 from ..models.stepwise import Stepwise
 from .canvas import COLOURS, DASHES, INK, PAGE, legend, literal, magnitude_label, new_figure, phi_label, style
 from .context import AbsentForm, context_of, drawable
 from .describe import fits_of
-from .scales import Points, best_curve, bin_means, check_points, phi_unit, step_points
+from .scales import Points, background_steps, best_curve, bin_means, check_points, phi_unit, step_points
 
 _CHECKS = {
     "vmax": (r"$1/V_\mathrm{max}$", {"marker": "s", "color": "0.5", "mfc": "none", "markersize": 4.2}),
@@ -43,6 +44,11 @@ def plot_fits(result: Fit | Scan | Comparison) -> Figure:
     for key, points in (check_points(checks, fits) if checks else {}).items():
         binned[_CHECKS[key][0]] = points, _CHECKS[key][1]
     steps = {name: fit for name, fit in drawn.items() if isinstance(fit.model, Stepwise)}
+    stepless = isinstance(first.data, Sample) and not any(
+        isinstance(fit.model, Stepwise) for fit in fits.values()
+    )
+    if stepless and drawable(background := background_steps(first.data)):
+        binned[f"steps, $K = {background.bins}$"] = step_points(background), step_look(background)
     for k, (name, fit) in enumerate(steps.items()):
         binned[f"{literal(name)}, $K = {fit.bins}$"] = step_points(fit), step_look(fit, k)
 
@@ -62,7 +68,8 @@ def plot_fits(result: Fit | Scan | Comparison) -> Figure:
     for label, (points, look) in binned.items():
         entries |= draw_points(top, points, label, look)
     frame(top, first, [points for points, _ in binned.values()], curves[best].phi if best else None)
-    legend(top, entries, loc="best")
+    measured = "Steps, splines and points: measured magnitudes" if context_of(first).mag_error else None
+    legend(top, entries, loc="best", title=measured, title_fontsize=8.5)
     if absent:
         top.set_title(f"Not drawn, for want of its code: {', '.join(map(literal, absent))}", fontsize=8.5)
 
@@ -211,7 +218,7 @@ def plot_scan(result: Fit | Scan | Comparison) -> Figure:
     whole.set_ylabel(r"AIC $-$ least AIC of the steps")
     close = bins[usable & (aic - fit.aic <= 20)]
     if close.size:
-        near.set_xlim(max(close.min() - 3, 1), close.max() + 3)
+        near.set_xlim(max(close.min() - 3, 1.5), min(close.max() + 3, bins[-1] + 0.5))
     levels = np.array([0, *(each.aic - fit.aic for each in others.values())])
     whole.set_ylim(2 * np.nanmin(levels) - 3, 2 * np.nanmax([*levels, *(aic - fit.aic)]) + 10)
     near.set_ylim(min(levels[levels > -120], default=0) - 5, 50)

@@ -267,8 +267,8 @@ def notes(fits: Fits) -> Section:
     for name, fit in fits.items():
         sentences = list(fit.notes)
         if not is_measurement(fit):
-            cause = "" if sentences else f" ({STATUSES.get(fit.status, fit.status)})"
-            sentences.append(f"This fit is no measurement{cause}, so it is not ranked, listed or drawn.")
+            cause = sentences.pop(0) if sentences else f"{STATUSES.get(fit.status, fit.status).capitalize()}."
+            sentences.insert(0, f"{cause} It is no measurement, and is not ranked, listed or drawn.")
         elif "constrained" in fit.details and (empty := int((fit.constrained & (fit.counts == 0)).sum())):
             sentences.append(f"Upper limits are given for {counted(empty, 'empty bin')}.")
         for sentence in sentences:

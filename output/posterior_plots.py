@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.ndimage import gaussian_filter
 
-from ..inference.fitting import fit as maximise
 from ..inference.posterior import fit_of
 from ..inference.predictive import curve_draws, replicated_counts
 from ..inference.profile import profile_contours
@@ -27,7 +26,7 @@ from .canvas import COLOURS, INK, PAGE, legend, literal, magnitude_label, new_fi
 from .context import context_of, is_measurement
 from .contour_plots import POINTS, SHARES, draw_contours, triangle
 from .curve_plots import draw_points, frame, step_look
-from .scales import step_points
+from .scales import background_steps, step_points
 
 MAX_PANELS = 8  # parameters in a corner plot
 _SHADES = (0.45, 0.18)  # of the 68% and the 95% region
@@ -65,11 +64,7 @@ def plot_bands(tree: Any, data: Sample, *, bins: int | None = None, device: Devi
     with running_on(device):
         fit = _sample_fit(tree, data, "plot_bands")
         stepped = isinstance(fit.model, Stepwise)
-        if stepped and bins is None:
-            steps = fit
-        else:
-            usual = np.clip(4 * (data.high.mag - data.low.mag), 5, max(np.sqrt(len(data)), 5))
-            steps = maximise(Stepwise(int(usual) if bins is None else bins), data)
+        steps = fit if stepped and bins is None else background_steps(data, bins)
         # Just inside both edges of each step, so that the bands are square.
         mag = (
             (fit.edges[:, None] + np.array([[-1e-6, 1e-6]])).ravel()[1:-1]
@@ -144,7 +139,7 @@ class _Axis(NamedTuple):
         low, high = np.quantile(self.draws, [0.002, 0.998])
         low, high = np.nanmin([low, self.best]), np.nanmax([high, self.best])
         margin = 0.15 * (high - low) or 0.5
-        return max(low - margin, 0 if self.name in ("sigma_v", "phi_star") else -np.inf), high + margin
+        return max(low - margin, 0 if self.name in ("sigma_v", "phi_star", "phi") else -np.inf), high + margin
 
 
 def _axes(tree: Any, fit: Fit, names: Any) -> list[_Axis]:

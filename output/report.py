@@ -22,7 +22,7 @@ from .describe_variance import is_batch
 from .folder import check_folder, publish
 from .render import html_table, to_ecsv, to_latex
 from .saved import as_json
-from .scales import best_curve, has_density, scale_note
+from .scales import best_curve, has_cosmic_variance, scale_note
 from .sections import Detail, printable
 
 MOST_ROWS = 2000  # of a table on the page or in LaTeX; its ECSV file has them all
@@ -174,10 +174,8 @@ def _figures(result: Any, trees: dict[str, Any]) -> _Figures:
     first = next(iter(fits.values()))
     if any(map(drawable, fits.values())) or getattr(result, "checks", None):
         caption = "The converged fits, with 68% errors; unconstrained bins are left out."
-        if has_density(fits.values()):
-            caption += (
-                " The band includes the error of the overall density, which the points' bars leave out."
-            )
+        if has_cosmic_variance(first):
+            caption += " The band includes cosmic variance, which the points' bars leave out."
         if best_curve(fits):
             caption += " Residuals set each bin against the reference's mean over it; triangles mark bins off the scale."
         yield "luminosity_function", f"{caption} {scale_note(first)}", plot_fits(result)

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..inference.fitting import fit as maximise
 from ..inference.normalisation import estimate, reference_range
 from ..inference.result import Fit
 from ..models.arrays import Floats
+from ..models.sample import Sample
 from ..models.stepwise import Stepwise
 from .context import context_of, drawable
 
@@ -34,6 +36,10 @@ def has_density(fits: Iterable[Fit]) -> bool:
     return any("density" in fit.details for fit in fits)
 
 
+def has_cosmic_variance(fit: Fit) -> bool:
+    return has_density([fit]) and bool(fit.density["cosmic_variance"])
+
+
 def phi_unit(fit: Fit) -> str:
     return f"{context_of(fit).per_volume} mag^-1" if has_density([fit]) else "mag^-1"
 
@@ -47,14 +53,20 @@ def scale_note(fit: Fit) -> str:
 
 
 def step_points(fit: Fit, shared: bool = False) -> Points:
-    """The steps' errors include that of the overall density, which moves them all alike, only if `shared`."""
+    """The steps' errors include cosmic variance, which moves them all alike, only if `shared`."""
     low, high = fit.edges[:-1], fit.edges[1:]
     phi, log_error = estimate(fit, (low + high) / 2)
-    if "density" in fit.details and not shared:
-        log_error = np.sqrt(np.maximum(log_error**2 - fit.density["count_error"] ** 2, 0))
+    if has_cosmic_variance(fit) and not shared:
+        log_error = np.sqrt(np.maximum(log_error**2 - fit.density["count_error"] ** 2, 0) + 1 / fit.n_data)
     fullest = np.nanargmax(fit.params["phi"])
     scale = phi[fullest] / fit.params["phi"][fullest]
     return Points(low, high, np.where(phi > 0, phi, np.nan), phi * log_error, scale * fit.upper_limits)
+
+
+def background_steps(sample: Sample, bins: int | None = None) -> Fit:
+    """Steps to draw a curve over: about 0.25 mag wide, or fewer for a small sample."""
+    usual = np.clip(4 * (sample.high.mag - sample.low.mag), 5, max(np.sqrt(len(sample)), 5))
+    return maximise(Stepwise(int(usual) if bins is None else bins), sample)
 
 
 def bin_means(fit: Fit, low: Floats, high: Floats) -> Floats:

@@ -193,6 +193,12 @@ def test_the_report_is_written_though_nobody_reads_the_output(monkeypatch):
     assert ps.load("out").n_data == 5
 
 
+def test_a_missing_stdout_is_named(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdout", None)
+    assert main(["demo"]) == 2
+    assert "closed" in capsys.readouterr().err
+
+
 def test_ctrl_c_is_quiet():
     script = f"""
 import signal, sys, phistar.cli, phistar.commands

@@ -189,6 +189,20 @@ def test_steps_curves_and_cross_checks_share_a_scale(area):
         assert ratios.mean() == pytest.approx(1, abs=0.025)
 
 
+def test_a_single_form_is_drawn_over_steps_with_residuals(sampled):
+    top, bottom = ps.fit(ps.Schechter(), sampled[1]).plot().axes
+    assert any("steps" in text.get_text() for text in top.get_legend().texts)
+    assert abs(np.median(bottom.containers[0][0].get_ydata())) < 0.03
+
+
+def test_cosmic_variance_is_in_the_steps_table_but_not_their_bars(comparison):
+    fit = comparison.fits["stepwise"]
+    bars, table = step_points(fit), step_points(fit, shared=True)
+    assert np.nanmin(bars.error / bars.phi) < fit.density["count_error"] < np.nanmin(table.error / table.phi)
+    fullest = fit.counts.argmax()
+    assert bars.error[fullest] / bars.phi[fullest] == pytest.approx(fit.counts[fullest] ** -0.5, rel=0.2)
+
+
 def test_figures_keep_text_literal_and_show_in_a_notebook(comparison):
     from IPython.core.formatters import DisplayFormatter
 
