@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
 from .inference.runtime import Device, random_key, random_numbers, running_on
 from .models.arrays import Floats, Params
+from .models.compiling import compiled
 from .models.curve import Convolved, Curve
 from .models.draws import Cumulative, draw_grid, draw_magnitudes, tabulate
 from .models.errors import InputError, whole_number
@@ -21,7 +21,7 @@ MAX_GALAXIES = 10**8
 _SHELLS = 40  # of equal depth, each with its own density when the mock is clustered
 
 
-@jax.jit
+@compiled
 def _log_numbers(table: Cumulative, bright: Floats, faint: Floats) -> Any:
     return table.log_between(table.place(bright), table.place(faint))
 

@@ -156,12 +156,13 @@ def spline_search(spline: Spline, sample: Sample, ln_phi: Floats) -> tuple[Searc
 def _spline_fit(spline: Spline, search: Search, maximum: Maximum) -> Fit:
     knots = len(spline.positions)
     status, covariance, penalty, notes = _assess(search, maximum, [f"ln_phi[{k}]" for k in range(knots)])
+    gauge = spline.gauge(search.sample.mean_mag)
     return make_fit(
         spline,
         search.sample,
         status=status,
-        params={"ln_phi": maximum.point.x[:knots]},
-        covariance=covariance[:knots, :knots],
+        params={"ln_phi": gauge @ maximum.point.x[:knots]},
+        covariance=gauge @ covariance[:knots, :knots] @ gauge.T,
         log_likelihood=-float(maximum.point.loss),
         n_params=knots - 1,
         penalty=penalty,

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..models.arrays import CHUNK, Array, Floats, padded, slices, standard_size
-from ..models.chebyshev import ORDER, TO_WEIGHTS, Axis, cell_edges, cell_nodes
+from ..models.chebyshev import ORDER, Axis, cell_edges, cell_nodes, node_weights
+from ..models.compiling import compiled
 from ..models.curve import Curve
 from ..models.draws import Cumulative, draw_grid, draw_magnitudes, tabulate
 from ..models.errors import whole_number
@@ -62,16 +62,16 @@ def _pieces(sample: Sample, grid: Floats) -> list[_Piece]:
     return pieces
 
 
-@jax.jit
+@compiled
 def _moments(truth: Cumulative, axis: Axis, key: Array, mocks: Array, piece: _Piece) -> Array:
     def one(mock: Array) -> Array:
-        cell, terms = axis.terms(truth.magnitude(piece.draw(truth, key, mock)))
+        cell, terms = axis.powers(truth.magnitude(piece.draw(truth, key, mock)))
         return jnp.zeros((len(axis.edges), ORDER)).at[cell].add(piece.weight[:, None] * terms)
 
     return map_batch(one, mocks)
 
 
-@jax.jit
+@compiled
 def _histograms(truth: Cumulative, fitted: Array, key: Array, mocks: Array, piece: _Piece) -> Array:
     """Of each galaxy's cumulative probability under the fitted tables. Mock 0 is the real sample."""
 
@@ -84,12 +84,12 @@ def _histograms(truth: Cumulative, fitted: Array, key: Array, mocks: Array, piec
     return map_batch(one, (fitted, mocks))
 
 
-@eqx.filter_jit
+@compiled
 def _tables(curve: Curve, vectors: Array, grid: Array) -> Array:
     return map_batch(lambda x: Cumulative.of(curve, x, grid).log_number, vectors)
 
 
-@jax.jit
+@compiled
 def _magnitudes(truth: Cumulative, key: Array, mock: Array, piece: _Piece) -> Array:
     return truth.magnitude(piece.draw(truth, key, mock))
 
@@ -124,7 +124,7 @@ def _refit_batch(fit: Fit, truth: Cumulative, key: Array, mocks: Array, pieces: 
         lambda batch: lambda piece: _moments(truth, axis, key, batch, piece), mocks, pieces
     )
     cells = np.flatnonzero(moments[:, :, 0].any(0))
-    weights = (moments[:, cells] @ TO_WEIGHTS).reshape(len(mocks), -1)
+    weights = node_weights(moments[:, cells]).reshape(len(mocks), -1)
     block = summarise(sample, cell, search.breaks)[0]._replace(
         mag=cell_nodes(edges, cells).ravel(), mag_weight=weights
     )
@@ -158,7 +158,9 @@ def goodness_of_fit(fit: Fit, mocks: int = 199, *, seed: int = 0, device: Device
         truth, key, pieces = tabulate(curve, x, grid), random_key(seed), _pieces(sample, grid)
 
         def refit_alone(mock: int) -> Floats:
-            mag = np.concatenate([_magnitudes(truth, key, mock, piece) for piece in pieces])[: len(sample)]
+            mag = np.concatenate([_magnitudes(truth, key, np.asarray(mock), piece) for piece in pieces])[
+                : len(sample)
+            ]
             _, bright, faint, _ = sample.galaxies()
             refitted = fit_shape(fit.model, sample.replaced(abs_mag=mag.clip(bright, faint)))
             return curve_of(fit).pack(refitted.params)[1]

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
 from ..models.arrays import Array
+from ..models.compiling import compiled
 from ..models.curve import Curve
 from ..models.forms import PER_MAG
 from ..models.joint import FieldCounts, Joint
@@ -19,7 +19,7 @@ from .optimise import Point, derivatives, minimise, newton
 from .result import Fit
 
 
-@eqx.filter_jit
+@compiled
 def _maximise(
     curve: Curve, terms: Terms, counts: FieldCounts, start: Array, low: Array, high: Array
 ) -> Point:

@@ -8,7 +8,6 @@ most influential galaxies in full, and a random subsample corrects the approxima
 import warnings
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 import xarray as xr
@@ -16,6 +15,7 @@ from arviz_base import from_dict
 from arviz_stats import loo as psis_loo
 
 from ..models.arrays import Array, Floats, padded, slices
+from ..models.compiling import compiled
 from ..models.curve import Curve
 from ..models.quadrature import Mesh
 from ..models.sample import Sample
@@ -31,7 +31,7 @@ SUBSAMPLE = 1024  # galaxies, half of them the most influential
 _DRAWS = 250  # at once
 
 
-@eqx.filter_jit
+@compiled
 def _pointwise(curve: Curve, vectors: Array, mesh: Mesh, block: Block) -> Array:
     return map_batch(lambda x: curve.log_densities(curve.unpack(x), mesh, block), vectors)
 

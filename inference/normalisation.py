@@ -6,12 +6,12 @@ phi(M) = 0.4 ln 10 x phi* x shape, with phi* such that the survey is expected to
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..models.arrays import Array, Floats, Params, as_floats, padded, slices, standard_size
+from ..models.compiling import compiled
 from ..models.cosmic_variance import CosmicVariance
 from ..models.curve import Curve
 from ..models.errors import InputError
@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
     log_error: Floats
 
 
-@eqx.filter_jit
+@compiled
 def _with_jacobian(curve: Curve, x: Array, mag: Array) -> tuple[Array, Array]:
     jacobian, values = jax.jacfwd(lambda x: (curve.log_phi(curve.unpack(x), mag),) * 2, has_aux=True)(x)
     return values, jacobian
@@ -62,7 +62,7 @@ def shape_at(fit: Fit, mag: Floats, observed_in: Sample | None = None) -> tuple[
     return np.exp(values[: len(mag)]), jacobian[: len(mag), : len(fit.covariance)]
 
 
-@eqx.filter_jit
+@compiled
 def _shapes(curve: Curve, vectors: Array, mag: Array) -> Array:
     return jnp.exp(map_batch(lambda x: curve.log_phi(curve.unpack(x), mag), vectors))
 

@@ -5,7 +5,6 @@ It runs in coordinates that the Hessian at the maximum makes round, so the defau
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.flatten_util
 import jax.numpy as jnp
@@ -14,6 +13,7 @@ from numpyro.distributions import Distribution, biject_to
 from numpyro.infer.hmc import hmc
 
 from ..models.arrays import Array, Floats, slices
+from ..models.compiling import compiled
 from ..models.errors import InputError
 from .runtime import batch_size, concurrently, map_batch
 from .targets import Target
@@ -30,7 +30,7 @@ class _Problem(NamedTuple):
     precision: Array
 
 
-@eqx.filter_jit
+@compiled
 def _run(
     problem: _Problem,
     names: tuple[str, ...],

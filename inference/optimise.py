@@ -30,7 +30,7 @@ def newton() -> optax.GradientTransformationExtraArgs:
     return optax.GradientTransformationExtraArgs(optax.init_empty_state, update)
 
 
-def lbfgs(memory: int = 10) -> optax.GradientTransformationExtraArgs:
+def lbfgs(memory: int) -> optax.GradientTransformationExtraArgs:
     """The L-BFGS step, shortened to `radius`. The coordinates should have a curvature near 1."""
     direction = optax.scale_by_lbfgs(memory, scale_init_precond=False)
 

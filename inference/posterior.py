@@ -4,13 +4,13 @@ import json
 import warnings
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 from arviz_base import from_dict
 from arviz_stats.base import array_stats
 
 from ..models.arrays import Floats
+from ..models.compiling import compiled
 from ..models.cosmic_variance import CosmicVariance
 from ..models.curve import Curve
 from ..models.errors import InputError, whole_number
@@ -98,7 +98,9 @@ def sample_fit(
     groups = {"posterior": values, "sample_stats": stats}
     dims, coords = {name: [axis] for name, (axis, _) in target.dims.items()}, dict(target.dims.values())
     if isinstance(fit.model, CosmicVariance):
-        groups["log_likelihood"] = {"fields": np.asarray(_pointwise(values, fit.data))}
+        groups["log_likelihood"] = {
+            "fields": np.asarray(_pointwise(fit.model, values, target.likelihood.fields))[..., : fit.n_data]
+        }
         dims["fields"] = ["field"]
     tree: xr.DataTree = from_dict(groups, dims=dims, coords=coords)
     best = {name: (dims.get(name, []), value) for name, value in fit.params.items()}
@@ -125,7 +127,7 @@ def sample_fit(
     return tree
 
 
-_pointwise = jax.jit(lambda values, fields: CosmicVariance().pointwise(values, fields))
+_pointwise = compiled(CosmicVariance.pointwise)
 
 
 def _describe(prior: Any) -> str:
@@ -165,7 +167,7 @@ def _summary(tree: xr.DataTree) -> dict[str, dict[str, Any]]:
     for name, variable in tree["posterior"].data_vars.items():
         values = variable.transpose(..., "chain", "draw").to_numpy()
         rows = values.reshape(-1, *values.shape[-2:])
-        # A held knot, and an empty or unconstrained bin, is not sampled.
+        # An empty or unconstrained bin is not sampled.
         moves = np.ptp(rows, axis=(1, 2)) > 0
         r_hat, ess = np.full((2, len(rows)), np.nan)
         if moves.any():

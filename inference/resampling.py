@@ -6,6 +6,7 @@ import numpy as np
 
 from ..models.arrays import Floats, Ints
 from ..models.errors import whole_number
+from ..models.spline import Spline
 from ..models.summary import LEVELS, SUMMARY_BLOCK, stack, summarise
 from .criteria import require_converged, split_like
 from .curves import judge, resume
@@ -45,6 +46,8 @@ def _scatter(fit: Fit, search: Search, points: list[Point], factor: float) -> di
     """`factor` times the replicates' sum of squares. Those without a proper maximum count where they stopped."""
     size = len(fit.covariance)
     found = np.array([p.x if (twin := search.relabel(p.x)) is None else twin for p in points])[:, :size]
+    if isinstance(fit.model, Spline):
+        found = found @ fit.model.gauge(fit.mean_mag).T
     covariance = factor * len(found) * np.atleast_2d(np.cov(found.T, bias=True))
     names = [""] * len(search.low)
     shape = {name: value for name, value in fit.params.items() if name != "phi_star"}

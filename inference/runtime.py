@@ -102,11 +102,9 @@ def random_numbers(seed: int) -> np.random.Generator:
     return np.random.default_rng(check_seed(seed))
 
 
-def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+def progress(items: Iterable[T], label: str) -> Iterable[T]:
     """Show a progress bar on stderr once the work has taken two seconds."""
     from tqdm import tqdm
 
-    bar: Iterable[T] = tqdm(
-        items, desc=label, total=total, delay=2, mininterval=1, leave=False, file=sys.stderr
-    )
+    bar: Iterable[T] = tqdm(items, desc=label, delay=2, mininterval=1, leave=False, file=sys.stderr)
     return bar

@@ -10,8 +10,7 @@ from ..models.sample import Sample
 from ..models.shown import Result
 from ..models.stepwise import MAX_BINS, Stepwise, paper_edges
 from .result import Fit
-from .runtime import progress
-from .step_solver import most_bins, solve_steps
+from .step_solver import StepSolution, most_bins, solve_steps
 from .steps import fit_steps
 
 if TYPE_CHECKING:
@@ -25,14 +24,17 @@ def scan_steps(sample: Sample) -> Fit:
     bins = np.arange(2, min(most_bins(sample), MAX_BINS) + 1)
     grids = [paper_edges(sample.low.mag, sample.high.mag, k) for k in bins.tolist()]
     squares = np.r_[0, np.cumsum(Binning.of(sample).galaxies.weight ** 2)] if sample.weighted else None
-    values, penalties, usable = np.zeros(len(bins)), bins - 1.0, np.zeros(len(bins), bool)
-    solutions = progress(solve_steps(sample, grids, exact=False), "Scanning bin numbers", len(bins))
-    for row, (layout, terms, _, value, converged) in enumerate(solutions):
-        values[row], usable[row] = value, converged and len(layout.components[0]) > 1
-        if squares is not None:  # the diagonal part of tr(J^-1 V), less the overall scale's
-            excess = np.diff(squares[layout.starts])[layout.bins] / terms.counts - 1
-            penalties[row] += excess.sum() - excess @ terms.counts / len(sample)
 
+    def summarise(solution: StepSolution) -> tuple[float, float, bool]:
+        layout, counts, penalty = solution.layout, solution.terms.counts, len(solution.layout.edges) - 2.0
+        if squares is not None:  # the diagonal part of tr(J^-1 V), less the overall scale's
+            excess = np.diff(squares[layout.starts])[layout.bins] / counts - 1
+            penalty += excess.sum() - excess @ counts / len(sample)
+        return solution.log_likelihood, penalty, solution.converged and len(layout.components[0]) > 1
+
+    values, penalties, usable = map(
+        np.array, zip(*solve_steps(sample, grids, exact=False, keep=summarise), strict=True)
+    )
     fits = []
     for row in np.lexsort([penalties - values, ~usable])[: _REFITS if sample.weighted else 1]:
         fits.append(fit_steps(Stepwise(bins[row]).resolve(sample), sample))

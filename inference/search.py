@@ -6,15 +6,14 @@ galaxies. So the user never chooses between speed and a right answer.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..models.arrays import Array, Floats, Ints, padded, slices
+from ..models.compiling import compiled
 from ..models.curve import Curve
 from ..models.quadrature import Mesh
 from ..models.sample import Sample
@@ -48,12 +47,9 @@ class _Task(NamedTuple):
     window_weight: Array
 
 
-@partial(jax.jit, static_argnums=0)
-def _descend(
-    static: Curve, dynamic: Curve, terms: Terms, tasks: _Task, steps: Array, tolerance: Array
-) -> Point:
+@compiled
+def _descend(curve: Curve, terms: Terms, tasks: _Task, steps: Array, tolerance: Array) -> Point:
     """Minimise -ln L by Newton's method. With one step, only evaluate it."""
-    curve = eqx.combine(static, dynamic)
 
     def solve(task: _Task) -> Point:
         blocks = terms.blocks._replace(mag_weight=task.mag_weight, window_weight=task.window_weight)
@@ -75,7 +71,7 @@ def _descend(
     return points
 
 
-@eqx.filter_jit
+@compiled
 def _scores(curve: Curve, x: Array, mesh: Mesh, block: Block) -> tuple[Array, Array]:
     scores, values = jax.jacfwd(
         lambda x: (curve.log_densities(curve.unpack(x), mesh, block),) * 2, has_aux=True
@@ -140,11 +136,12 @@ class Search:
         tasks = _Task(starts, np.where(held, starts, self.low), np.where(held, starts, self.high), *weights)
         shared = terms._replace(blocks=terms.blocks._replace(mag_weight=None, window_weight=None))
         size = 1 if len(starts) == 1 else batch_size(_COST * terms.blocks.mag.shape[-1])
-        dynamic, static = eqx.partition(self.curve, eqx.is_array)
 
         def descend(part: slice) -> list[Point]:
             batch = _Task(*(leaf[part] if size == 1 else padded(leaf[part].T, size).T for leaf in tasks))
-            points = map(np.asarray, _descend(static, dynamic, shared, batch, steps, tolerance))
+            points = map(
+                np.asarray, _descend(self.curve, shared, batch, np.asarray(steps), np.asarray(tolerance))
+            )
             return [Point(*row) for row in zip(*points, strict=True)]
 
         batches = concurrently(descend, list(slices(len(starts), size)), "Refitting")

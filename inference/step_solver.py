@@ -1,19 +1,21 @@
 """Maximise the stepwise likelihood on many grids with one compiled optax L-BFGS."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..models.arrays import Array, Floats, padded, standard_size
+from ..models.arrays import Array, Floats, padded, slices, standard_size
 from ..models.binning import Binning, Layout, StepTerms
+from ..models.compiling import compiled
 from ..models.sample import Sample
 from ..models.stepwise import paper_edges
 from .optimise import lbfgs, minimise
-from .runtime import batch_size, map_batch
+from .runtime import batch_size, concurrently, map_batch
+
+T = TypeVar("T")
 
 _BLOCK = 1024
 _PILOT_BINS = 200
@@ -36,10 +38,17 @@ def most_bins(sample: Sample) -> int:
 
 def _maximise(problem: tuple[StepTerms, Array, Array]) -> tuple[Array, Array, Array]:
     terms, used, start = problem
-    scale = jnp.where(terms.counts > 0, terms.counts, jnp.inf) ** -0.5  # which makes the curvature about 1
+    # With one limit, ln L separates in each bin's mass over that of all brighter bins. Those ratios, scaled by
+    # their errors, make the curvature close to 1 with any limits.
+    share = jnp.exp(start) / jnp.cumsum(jnp.exp(start))
+    scale = jnp.where(terms.counts > 0, terms.counts * jnp.maximum(1 - share, 1e-3), jnp.inf) ** -0.5
+
+    def log_masses(y: Array) -> Array:
+        return start + (1 - share) * scale * y + jnp.cumsum(share * scale * y)
 
     def evaluate(y: Array) -> tuple[Array, Array, None]:
-        masses = jnp.exp(start + scale * y)
+        logs, pull_back = jax.vjp(log_masses, y)
+        masses = jnp.exp(logs)
 
         def add(k: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             block = terms._replace(low=terms.low[k], high=terms.high[k], weight=terms.weight[k])
@@ -47,21 +56,22 @@ def _maximise(problem: tuple[StepTerms, Array, Array]) -> tuple[Array, Array, Ar
             return sums[0] + value, sums[1] + gradient
 
         value, gradient = jax.lax.fori_loop(0, used, add, (jnp.zeros(()), jnp.zeros_like(y)))
-        loss = value - terms.counts @ (start + scale * y) - terms.constant
-        return loss, scale * (masses * gradient - terms.counts), None
+        return (
+            value - terms.counts @ logs - terms.constant,
+            pull_back(masses * gradient - terms.counts)[0],
+            None,
+        )
 
     origin = jnp.zeros_like(start)
     best = minimise(
-        evaluate, origin, lbfgs(), radius=10.0, tolerance=1e-7, max_steps=5000, second_order=False
+        evaluate, origin, lbfgs(5), radius=10.0, tolerance=1e-7, max_steps=5000, second_order=False
     )
-    return (
-        start + scale * best.x,
-        -best.loss,
-        (best.gradient @ best.gradient < 1e-4) & jnp.isfinite(best.loss),
-    )
+    return log_masses(best.x), -best.loss, (best.gradient @ best.gradient < 1e-4) & jnp.isfinite(best.loss)
 
 
-_maximise_batch = jax.jit(lambda problems: map_batch(_maximise, problems))
+@compiled
+def _maximise_batch(problems: tuple[StepTerms, Array, Array]) -> Array:
+    return map_batch(_maximise, problems)
 
 
 def _exposure(sample: Sample) -> tuple[Floats, Floats]:
@@ -69,7 +79,7 @@ def _exposure(sample: Sample) -> tuple[Floats, Floats]:
 
     def pilot() -> tuple[Floats, Floats]:
         edges = paper_edges(sample.low.mag, sample.high.mag, min(_PILOT_BINS, most_bins(sample)))
-        (solution,) = _solve(sample, [edges], (edges[:1], np.zeros(1)), exact=False)
+        (solution,) = _solve(sample, [edges], (edges[:1], np.zeros(1)), exact=False, size=1)
         main = solution.layout.components[0]
         exposure = np.log(solution.terms.counts) - solution.log_masses
         return (edges[main] + edges[main + 1]) / 2, exposure[: len(main)]
@@ -85,34 +95,33 @@ def _start(layout: Layout, terms: StepTerms, exposure: tuple[Floats, Floats]) ->
     return start
 
 
-def solve_steps(sample: Sample, grids: Sequence[Floats], exact: bool) -> Iterator[StepSolution]:
-    """The maximum on each grid, from a sum over galaxies if `exact` and otherwise from their summary."""
-    return _solve(sample, grids, _exposure(sample), exact)
+def solve_steps(
+    sample: Sample, grids: Sequence[Floats], exact: bool, keep: Callable[[StepSolution], T]
+) -> list[T]:
+    """What to `keep` of the maximum on each grid, from a sum over galaxies if `exact` and else from their summary."""
+    exposure = _exposure(sample)
+    size = 1 if len(grids) == 1 else batch_size(8 * max(len(sample), 64 * _BLOCK))
+
+    def solve(part: slice) -> list[T]:
+        return [keep(solution) for solution in _solve(sample, grids[part], exposure, exact, size)]
+
+    batches = concurrently(solve, list(slices(len(grids), size)), "Scanning bin numbers")
+    return [kept for batch in batches for kept in batch]
 
 
 def _solve(
-    sample: Sample, grids: Sequence[Floats], exposure: tuple[Floats, Floats], exact: bool
-) -> Iterator[StepSolution]:
-    binning, layouts = Binning.of(sample), iter(grids)
-    slots, waiting = standard_size(most_bins(sample), 256), None
-    size = 1 if len(grids) == 1 else batch_size(8 * max(len(sample), 64 * _BLOCK))
-    while True:
-        # The device solves one batch while the host prepares the next.
-        batch = [binning.lay_out(edges) for edges in islice(layouts, size)]
-        terms = [binning.terms(layout, exact) for layout in batch]
-        running = None
-        if batch:
-            slots = standard_size(max(len(each.counts) for each in terms), slots)
-            starts = [_start(layout, each, exposure) for layout, each in zip(batch, terms, strict=True)]
-            running = batch, terms, _maximise_batch(_pack(terms, starts, slots, size))
-        if waiting is not None:
-            for layout, each, masses, value, converged in zip(
-                *waiting[:2], *map(np.asarray, waiting[2]), strict=False
-            ):
-                yield StepSolution(layout, each, masses[: len(each.counts)], float(value), bool(converged))
-        if running is None:
-            return
-        waiting = running
+    sample: Sample, grids: Sequence[Floats], exposure: tuple[Floats, Floats], exact: bool, size: int
+) -> list[StepSolution]:
+    binning = Binning.of(sample)
+    layouts = [binning.lay_out(edges) for edges in grids]
+    terms = [binning.terms(layout, exact) for layout in layouts]
+    starts = [_start(layout, each, exposure) for layout, each in zip(layouts, terms, strict=True)]
+    slots = standard_size(max(most_bins(sample), *map(len, starts)), 256)
+    found = map(np.asarray, _maximise_batch(_pack(terms, starts, slots, size)))
+    return [
+        StepSolution(layout, each, masses[: len(each.counts)], float(value), bool(converged))
+        for layout, each, masses, value, converged in zip(layouts, terms, *found, strict=False)
+    ]
 
 
 def _pack(

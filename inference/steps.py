@@ -100,7 +100,7 @@ def _notes(layout: Layout) -> list[str]:
 def fit_steps(model: Stepwise, sample: Sample) -> Fit:
     """Fit steps whose edges are placed. The heights are the fixed point of eq. 52."""
     edges = model.grid
-    (solution,) = solve_steps(sample, [edges], exact=True)
+    (solution,) = solve_steps(sample, [edges], exact=True, keep=lambda solution: solution)
     layout, widths, bins = solution.layout, np.diff(edges), len(edges) - 1
     log_masses, log_covariance, excess = _polish(solution, sample.weighted)
 

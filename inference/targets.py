@@ -137,13 +137,12 @@ def _joint(fit: Fit, model: Joint, sample: Sample, level: int) -> Target:
 
 def _spline(fit: Fit, spline: Spline, sample: Sample, level: int) -> Target:
     ln_phi = fit.params["ln_phi"]
-    held = np.abs(ln_phi).argmin()
     return Target(
         _Smooth(SplineBasis.on(spline.positions), make_terms(sample, LEVELS[level], spline.breaks)),
         {"ln_phi": dist.Normal(0.0, _LOG_HEIGHTS)},
         {"ln_phi": ln_phi - ln_phi.mean()},
         _scale_free_inverse(fit.covariance),
-        report=lambda draws: {"ln_phi": draws["ln_phi"] - draws["ln_phi"][..., held, None]},
+        report=lambda draws: {"ln_phi": draws["ln_phi"] @ spline.gauge(sample.mean_mag).T},
         dims={"ln_phi": ("knot", spline.positions)},
     )
 

@@ -6,6 +6,7 @@ import numpy as np
 from jax.scipy.special import erf
 
 from ..models.arrays import Array, padded, slices
+from ..models.compiling import compiled
 from ..models.errors import InputError
 from ..models.fields import Fields
 from .optimise import minimise, newton
@@ -16,7 +17,7 @@ MIN_FIELDS = 10
 BOUNDS = (np.array([-3.0, -2.5]), np.array([3.0, 1.5]))  # of the centre and ln width, in the same unit
 
 
-@jax.jit
+@compiled
 @jax.vmap
 def _fit_histogram(fractions: Array) -> Array:
     """Gauss-Newton steps for the centre and ln width of the normal that best fills the bins."""

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..models.arrays import Array, slices, standard_size
+from ..models.compiling import compiled
 from ..models.cosmic_variance import LN_2PI, field_series, in_variance
 from ..models.fields import Fields
 from .optimise import minimise, newton
@@ -213,7 +214,7 @@ def _search(fields: Fields, grid: Grid, points: Array, targets: Array) -> Search
     return Search(peaks, -table[0, 0], jax.vmap(_q_root, in_axes=(None, 0))(fields, targets), None)
 
 
-_search_batch = jax.jit(jax.vmap(_search, in_axes=(0, 0, None, None)))
+_search_batch = compiled(jax.vmap(_search, in_axes=(0, 0, None, None)))
 
 
 def lay_grid(fields: Fields) -> Grid:
@@ -238,6 +239,8 @@ def search(fields: Fields, grid: Grid, targets: Array) -> Search:
     for part in slices(catalogues, chunk):
         rows = np.minimum(part.start + np.arange(chunk), catalogues - 1)
         some, their_grid = jax.tree.map(lambda leaf, rows=rows: np.asarray(leaf[rows], float), (fields, grid))
-        pieces.append(_search_batch(some.padded(size), their_grid, int(their_grid.steps.max()) + 1, targets))
+        pieces.append(
+            _search_batch(some.padded(size), their_grid, np.asarray(int(their_grid.steps.max()) + 1), targets)
+        )
     found: Search = jax.tree.map(lambda *leaves: np.concatenate(leaves)[:catalogues], *jax.device_get(pieces))
     return found

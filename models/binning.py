@@ -15,8 +15,7 @@ from .arrays import Array, Floats, Ints
 from .runs import Runs
 from .sample import Sample
 from .stepwise import just_inside, mass_between
-from .summary import log_width
-from .windows import find_lines, sort_onto
+from .windows import find_lines, log_width, sort_onto, sum_log_widths
 
 
 class StepTerms(NamedTuple):
@@ -127,7 +126,9 @@ class Binning:
             if (
                 self._sample.two_limits
             ):  # as in the smooth summary, the rule is applied to ln of the mean of phi
-                constant = sum((log_width(b, f) * w).sum() for b, f, w in windows) - self._log_widths
+                constant = sum((log_width(b, f) * w).sum() for b, f, w in windows) - sum_log_widths(
+                    self._sample
+                )
 
         ends, offset = [], 0
         for bins, (*limits, _) in zip(layout.components, windows, strict=True):
@@ -146,10 +147,6 @@ class Binning:
         rest = np.delete(scattered, place[line == len(runs)], axis=1)
         bright, faint, weight = np.concatenate([*pieces, rest], axis=1)
         return bright, faint, weight
-
-    @cached_property
-    def _log_widths(self) -> float:
-        return float((log_width(self.galaxies.bright, self.galaxies.faint) * self.galaxies.weight).sum())
 
     @cached_property
     def _by_line(self) -> tuple[list[Runs], Floats, Ints, Ints]:

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from .arrays import CHUNK, Array, Floats, padded, slices, standard_size
+from .compiling import compiled
 from .curve import Curve
 from .quadrature import even_cells, gauss_pairs
 
@@ -74,7 +74,7 @@ def _interpolate(table: Array, place: Array) -> Array:
     return (index + 1 - place) * low + (place - index) * high
 
 
-@jax.jit
+@compiled
 def _draw(table: Cumulative, key: Array, piece: Array, bright: Array, faint: Array) -> Array:
     places = table.draw(jax.random.fold_in(key, piece), table.place(bright), table.place(faint))
     return jnp.clip(table.magnitude(places), bright, faint)
@@ -84,10 +84,10 @@ def draw_magnitudes(table: Cumulative, key: Array, bright: Floats, faint: Floats
     """One magnitude in each window. `bright` is -inf for an open one."""
     size = min(standard_size(len(faint), 4096, 4), CHUNK)
     pieces = [
-        _draw(table, key, k, padded(bright[part], size), padded(faint[part], size))
+        _draw(table, key, np.asarray(k), padded(bright[part], size), padded(faint[part], size))
         for k, part in enumerate(slices(len(faint), size))
     ]
     return np.concatenate(pieces)[: len(faint)]
 
 
-tabulate = eqx.filter_jit(Cumulative.of)
+tabulate = compiled(Cumulative.of)

@@ -93,6 +93,11 @@ class Spline(Curve):
     def breakpoints(self, params: Params) -> Array:
         return self.positions
 
+    def gauge(self, mag: float) -> Floats:
+        """The matrix that shifts `ln_phi`, whose offset is arbitrary, so that interpolating it gives 0 at `mag`."""
+        unit = np.eye(len(self.positions))
+        return unit - np.array([np.interp(mag, self.positions, row) for row in unit])
+
     def _basis(self, params: Params) -> SplineBasis:
         if np.shape(params.get("ln_phi", 0))[-1:] != self.positions.shape:
             raise InputError(f"ln_phi must have {self.knots} values, one a knot.")

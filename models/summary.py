@@ -6,21 +6,26 @@ With one term a galaxy this is the definition. With Chebyshev nodes for terms it
 does not depend on the number of galaxies. Both have one type, so one piece of code evaluates them.
 """
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 
-from .arrays import Array, Floats, Ints, padded, standard_size
+from .arrays import CHUNK, Array, Floats, Ints, padded, standard_size
 from .chebyshev import ORDER, Accumulator, cell_edges, cell_of
 from .quadrature import PANELS, Mesh, make_mesh
-from .windows import Line, count_scattered, find_lines, sort_onto
+from .windows import count_scattered, find_lines, log_width, sort_onto, sum_log_widths
 
 if TYPE_CHECKING:
     from .sample import Galaxies, Sample
 
 SUMMARY_BLOCK = 320
 GALAXY_BLOCK = 2048
+_FINE_CELL, _FINE_ORDER = (
+    0.004,
+    4,
+)  # mag and nodes; the error for each galaxy is 1e-13 of the fourth derivative
 
 
 class Level(NamedTuple):
@@ -119,78 +124,77 @@ def summarise(
     cuts, lines = np.asarray(breaks, float), find_lines(sample)
     # A sample may be summarised on first use, inside the user's own `jit`.
     with jax.enable_x64(True), jax.core.eval_context():
-        mags = Accumulator([cell_edges(sample.low.mag, sample.high.mag, cell, cuts)], count)
-        along = [Accumulator([cell_edges(a.low, a.high, cell, a.crossings(cuts))], count) for a in lines]
-        plane = _Plane(sample, lines, cell, cuts, count)
-        log_widths = 0.0
-        for part, galaxies in sample.chunks():
-            group = None if groups is None else groups[part]
-            mags.add([galaxies.mag], galaxies.weight, group)
-            *masks, scattered = sort_onto(lines, galaxies)
-            for line, total, on in zip(lines, along, masks, strict=True):
-                if on.any():
-                    total.add([line.position(galaxies)], galaxies.weight * on, group)
-            plane.add(galaxies, np.flatnonzero(scattered), group)
-            if sample.two_limits:
-                log_widths += (log_width(galaxies.bright, galaxies.faint) * galaxies.weight).sum()
-
-        (mag,), mag_weight = mags.finish()
-        pieces = plane.finish()
-        for line, total in zip(lines, along, strict=True):
-            (t,), weight = total.finish()
-            pieces.append((*line.windows(t), weight))
+        axes = [Accumulator([edges], count) for edges in _axis_edges(sample, cell, cuts)]
+        if groups is None and len(sample) > CHUNK // 2:
+            for total, (points, weight) in zip(
+                axes, sample.cached("reduced", lambda: _reduce(sample)), strict=True
+            ):
+                total.add(points, weight[0])
+        else:
+            _add_galaxies(sample, axes, groups)
+        pieces = _scattered(sample, cell, cuts, groups, count) if count_scattered(sample) else []
+        ((mag,), mag_weight), *along = (total.finish() for total in axes)
+    pieces += [(*line.windows(t), weight) for line, ((t,), weight) in zip(lines, along, strict=True)]
     bright, faint, weight = (np.concatenate(column, axis=-1) for column in zip(*pieces, strict=True))
-    constant = log_width(bright, faint) @ weight.sum(0) - log_widths
+    constant = log_width(bright, faint) @ weight.sum(0) - sum_log_widths(sample)
     rows = 0 if groups is None else slice(None)
     return Block(mag, mag_weight[rows], bright if sample.two_limits else None, faint, weight[rows]), constant
 
 
-def log_width(bright: Floats, faint: Floats) -> Floats:
-    """ln of each window's width; 0 for an open one."""
-    return np.log(faint - bright, where=bright > -np.inf, out=np.zeros(len(faint)))
+def _axis_edges(sample: "Sample", cell: float, breaks: Floats) -> list[Floats]:
+    """The cells of the magnitudes, and of each line of windows."""
+    along = (cell_edges(line.low, line.high, cell, line.crossings(breaks)) for line in find_lines(sample))
+    return [cell_edges(sample.low.mag, sample.high.mag, cell, breaks), *along]
 
 
-class _Plane:
+def _add_galaxies(sample: "Sample", axes: list[Accumulator], groups: Ints | None) -> None:
+    lines = find_lines(sample)
+    alone = len(lines) == 1 and not count_scattered(sample)
+    for part, galaxies in sample.chunks():
+        group, weight = None if groups is None else groups[part], np.ascontiguousarray(galaxies.weight)
+        axes[0].add([galaxies.mag], weight, group)
+        weights = [weight] if alone else [weight * on for on in sort_onto(lines, galaxies)]
+        for line, total, own in zip(lines, axes[1:], weights, strict=False):
+            total.add([line.position(galaxies)], own, group)
+
+
+def _reduce(sample: "Sample") -> list[tuple[list[Floats], Floats]]:
+    """A very fine summary, made in one quick pass, that stands for the galaxies in making all the others."""
+    axes = [
+        Accumulator([edges], 1, order=_FINE_ORDER) for edges in _axis_edges(sample, _FINE_CELL, np.zeros(0))
+    ]
+    _add_galaxies(sample, axes, None)
+    return [total.finish() for total in axes]
+
+
+def _scattered(
+    sample: "Sample", cell: float, breaks: Floats, groups: Ints | None, count: int
+) -> list[tuple[Floats, Floats, Floats]]:
     """The windows that lie on no line. A cell with fewer of them than it has nodes keeps them as they are."""
+    # Far beyond the galaxies, a bright limit is a stand-in for none: such windows are kept too.
+    reach = min(max(sample.low.bright, sample.low.mag - 30), sample.high.bright)
+    ranges = (reach, sample.high.bright), (sample.low.faint, sample.high.faint)
+    edges = [cell_edges(low, high, cell, breaks) for low, high in ranges]
 
-    def __init__(self, sample: "Sample", lines: list[Line], cell: float, breaks: Floats, groups: int) -> None:
-        self._groups = groups
-        self._kept: list[tuple[Floats, Floats, Floats]] = []
-        self._total: Accumulator | None = None
-        if not count_scattered(sample):
-            return
-        # Far beyond the galaxies, a bright limit is a stand-in for none: such windows are kept.
-        self._reach = min(max(sample.low.bright, sample.low.mag - 30), sample.high.bright)
-        self._edges = [
-            cell_edges(self._reach, sample.high.bright, cell, breaks),
-            cell_edges(sample.low.faint, sample.high.faint, cell, breaks),
-        ]
-        counts = np.zeros([len(axis) - 1 for axis in self._edges], int)
-        for _, galaxies in sample.chunks():
-            np.add.at(counts, self._cells(galaxies, np.flatnonzero(sort_onto(lines, galaxies)[-1])), 1)
-        self._crowded = counts > ORDER**2
-        if self._crowded.any():
-            self._total = Accumulator(self._edges, groups, self._crowded)
+    def pieces() -> Iterator[tuple[Ints, "Galaxies", tuple[Ints, Ints]]]:
+        for part, galaxies in sample.chunks():
+            index = part.start + np.flatnonzero(sort_onto(find_lines(sample), galaxies)[-1])
+            some = sample.galaxies(index)
+            yield index, some, (cell_of(edges[0], some.bright), cell_of(edges[1], some.faint))
 
-    def _cells(self, galaxies: "Galaxies", index: Array) -> tuple[Ints, Ints]:
-        return cell_of(self._edges[0], galaxies.bright[index]), cell_of(self._edges[1], galaxies.faint[index])
-
-    def add(self, galaxies: "Galaxies", index: Ints, group: Ints | None) -> None:
-        if not index.size:
-            return
-        crowded = self._crowded[self._cells(galaxies, index)] & (galaxies.bright[index] >= self._reach)
-        many, few = index[crowded], index[~crowded]
-        if self._total is not None and many.size:
-            points = [galaxies.bright[many], galaxies.faint[many]]
-            self._total.add(points, galaxies.weight[many], None if group is None else group[many])
-        weight = np.zeros((self._groups, few.size))
-        weight[0 if group is None else group[few], np.arange(few.size)] = galaxies.weight[few]
-        self._kept.append((galaxies.bright[few], galaxies.faint[few], weight))
-
-    def finish(self) -> list[tuple[Floats, Floats, Floats]]:
-        if self._total is None:
-            return self._kept
-        # A node may have its ends in the wrong order, or equal; the mean of phi is symmetric in them.
-        (one, other), weight = self._total.finish()
-        half = np.maximum(np.abs(other - one) / 2, 1e-7)
-        return [*self._kept, ((one + other) / 2 - half, (one + other) / 2 + half, weight)]
+    members = np.zeros([len(axis) - 1 for axis in edges], int)
+    for _, _, cells in pieces():
+        np.add.at(members, cells, 1)
+    crowded = members > ORDER**2
+    total, kept = Accumulator(edges, count, crowded), []
+    for index, (_, bright, faint, weight), cells in pieces():
+        group = np.zeros(len(index), np.int32) if groups is None else groups[index]
+        many = crowded[cells] & (bright >= reach)
+        total.add([bright[many], faint[many]], weight[many], group[many])
+        kept.append(
+            (bright[~many], faint[~many], (np.arange(count)[:, None] == group[~many]) * weight[~many])
+        )
+    # A node may have its ends in the wrong order, or equal; the mean of phi is symmetric in them.
+    (one, other), weight = total.finish()
+    half = np.maximum(np.abs(other - one) / 2, 1e-7)
+    return [*kept, ((one + other) / 2 - half, (one + other) / 2 + half, weight)]

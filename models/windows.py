@@ -91,3 +91,19 @@ def sort_onto(lines: list[Line], galaxies: "Galaxies") -> list[Bools]:
         masks.append(left & line.holds(galaxies) if left.any() else left)
         left = left & ~masks[-1]
     return [*masks, left]
+
+
+def log_width(bright: Floats, faint: Floats) -> Floats:
+    """ln of each window's width; 0 for an open one."""
+    return np.log(faint - bright, where=bright > -np.inf, out=np.zeros(len(faint)))
+
+
+def sum_log_widths(sample: "Sample") -> float:
+    """The weighted sum of `log_width` over the galaxies."""
+
+    def total() -> float:
+        return sum(
+            float((log_width(part.bright, part.faint) * part.weight).sum()) for _, part in sample.chunks()
+        )
+
+    return sample.cached("log_widths", total) if sample.two_limits else 0.0

@@ -51,6 +51,8 @@ def test_mocks_have_the_right_number_redshifts_and_magnitudes():
 def test_mocks_of_steps_and_splines_give_back_their_parameters(model, params):
     fit = ps.fit(model, read_mock(ps.mock(model, params, 20_000, z_range=(0.01, 0.12)), z_range=(0.01, 0.12)))
     ((name, truth),) = params.items()
+    if name == "ln_phi":
+        truth -= np.interp(fit.mean_mag, model.positions, truth)
     assert (np.abs(fit.params[name] - truth) <= 3.5 * np.nan_to_num(fit.errors[name])).all()
 
 

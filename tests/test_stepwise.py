@@ -102,7 +102,9 @@ def test_every_row_of_the_scan_is_that_grids_supremum(windows):
 def test_the_scans_summary_is_accurate_for_a_million_galaxies(windows, x64):
     sample = survey(10**6, windows)
     grids = [ps.Stepwise(bins).resolve(sample).edges for bins in (2, 3, 7, 49, 400, 2000)]
-    for edges, solution in zip(grids, solve_steps(sample, grids, exact=False), strict=True):
+    for edges, solution in zip(
+        grids, solve_steps(sample, grids, exact=False, keep=lambda whole: whole), strict=True
+    ):
         own, total = np.digitize(sample.abs_mag, edges) - 1, 0.0
         masses = np.zeros(len(edges) - 1)
         masses[solution.layout.bins] = np.exp(solution.log_masses)

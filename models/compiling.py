@@ -1,0 +1,52 @@
+"""`jax.jit` as this package's own kernels use it."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+import equinox as eqx
+import jax
+
+# The kernels are many small operations, for which XLA's defaults on a CPU are slow. The first option halves
+# their run time and the second their compilation. Neither changes what is computed.
+_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_use_fusion_emitters": False}
+
+
+@cache
+def _options() -> dict[str, Any]:
+    """Those that this version of XLA has."""
+    nothing, known = jax.jit(lambda: None).lower(), {}
+    for name, value in _OPTIONS.items():
+        try:
+            nothing.compile({name: value})
+        except jax.errors.JaxRuntimeError:
+            continue
+        known[name] = value
+    return known
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function of pytrees. Arrays are traced; any other leaf is static, so a new value recompiles.
+
+    The result cannot be called inside another `jit`. The plain function is its `__wrapped__`.
+    """
+
+    @wraps(function)
+    def joined(structure: Any, static: tuple[Any, ...], arrays: list[Any]) -> Any:
+        leaves = [fixed if array is None else array for fixed, array in zip(static, arrays, strict=True)]
+        return function(*jax.tree.unflatten(structure, leaves))
+
+    del joined.__wrapped__  # jit must see the signature above
+
+    @cache
+    def jitted() -> Any:
+        return jax.jit(joined, static_argnums=(0, 1), compiler_options=_options())
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+        arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
+        static = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))
+        return jitted()(structure, static, arrays)
+
+    return call
