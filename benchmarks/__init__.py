@@ -1,0 +1,1 @@
+"""Timings of phistar beside plain baselines. Run `python -m benchmarks --help`."""
