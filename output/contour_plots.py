@@ -12,12 +12,13 @@ from scipy.interpolate import RectBivariateSpline
 
 from ..inference.profile import profile_contours
 from ..inference.result import Fit
+from ..models.arrays import Floats
 from ..models.form import Form
 from .canvas import COLUMN, INK, PAGE, legend, literal, new_figure, style, symbol
 
 SHARES = (0.6827, 0.9545)
 LEVELS = tuple(-2 * np.log(1 - share) for share in SHARES)  # of Delta chi^2, for two parameters
-POINTS = 23  # along each side of a profile, which is then interpolated
+_COARSE, _FINE = 23, 71  # points along each side of a profile
 _DASHES = ("-", "--")
 
 
@@ -44,14 +45,23 @@ def triangle(columns: Sequence[str], rows: Sequence[str]) -> tuple[Figure, dict[
     return figure, panels
 
 
+def profile_grid(fit: Fit, name_x: str, name_y: str) -> tuple[Floats, Floats, Floats]:
+    """Delta chi^2 on a fine grid: by cubics if half of a coarse grid predicts the rest, and otherwise in full.
+
+    At a cliff, as where a third parameter meets its bound, cubics would ring and draw islands that are not there.
+    """
+    x, y, values = profile_contours(fit, name_x, name_y, _COARSE)
+    if np.isfinite(values).all():
+        predicted = RectBivariateSpline(y[::2], x[::2], values[::2, ::2])(y, x)
+        matters = np.minimum(predicted, values) < 1.5 * LEVELS[-1]
+        if (np.abs(predicted - values)[matters] < 0.7).all():
+            fine_x, fine_y = (np.linspace(each[0], each[-1], 200) for each in (x, y))
+            return fine_x, fine_y, RectBivariateSpline(y, x, values)(fine_y, fine_x)
+    return profile_contours(fit, name_x, name_y, _FINE)
+
+
 def draw_contours(axes: Any, x: Any, y: Any, delta_chi2: Any, colour: str = INK) -> Line2D:
     """Draw the 68% and 95% contours, and return a line for the legend."""
-    if np.isfinite(
-        delta_chi2
-    ).all():  # it is nearly quadratic, which cubics follow where straight lines cut corners
-        surface = RectBivariateSpline(y, x, delta_chi2)
-        x, y = (np.linspace(each[0], each[-1], 200) for each in (x, y))
-        delta_chi2 = surface(y, x)
     axes.contour(
         x,
         y,
@@ -73,7 +83,7 @@ def plot_contours(fit: Fit) -> Figure:
         axes = panels[j - 1, i]
         if i:
             axes.sharey(panels[j - 1, 0])
-        draw_contours(axes, *profile_contours(fit, name_x, name_y, POINTS))
+        draw_contours(axes, *profile_grid(fit, name_x, name_y))
         (best,) = axes.plot(fit.params[name_x], fit.params[name_y], "+", color=INK)
     entries = {
         f"{share:.0%}": Line2D([], [], color=INK, lw=1, ls=dash)

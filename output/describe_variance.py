@@ -41,6 +41,7 @@ def describe_variance(fit: Fit, detail: Detail, within: bool = False) -> Iterato
     usable, counted = fit.status != "not_converged", "mean_rate" in fit.details
     lines = {
         "source": context_of(fit).origin.source,
+        "columns": ", ".join(f"{name}={value}" for name, value in context_of(fit).origin.cuts.items()),
         "fields": f"{fit.n_data}, with {'counts' if counted else 'measured values'}",
         "method": "restricted maximum likelihood"
         if getattr(fit.model, "reml", False)

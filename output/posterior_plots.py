@@ -12,7 +12,6 @@ from scipy.ndimage import gaussian_filter
 
 from ..inference.posterior import fit_of
 from ..inference.predictive import curve_draws, replicated_counts
-from ..inference.profile import profile_contours
 from ..inference.result import Fit
 from ..inference.runtime import Device, running_on
 from ..models.arrays import Floats
@@ -24,7 +23,7 @@ from ..models.spline import Spline
 from ..models.stepwise import Stepwise
 from .canvas import COLOURS, INK, PAGE, legend, literal, magnitude_label, new_figure, style, symbol
 from .context import context_of, is_measurement
-from .contour_plots import POINTS, SHARES, draw_contours, triangle
+from .contour_plots import SHARES, draw_contours, profile_grid, triangle
 from .curve_plots import draw_points, frame, step_look
 from .scales import background_steps, step_points
 
@@ -185,7 +184,7 @@ def _likelihood(fit: Fit, one: _Axis, other: _Axis) -> tuple[str, tuple[Floats, 
     if fit.status != "converged" or one.place is None or other.place is None:
         return None
     if isinstance(fit.model, Form):
-        return "profile likelihood", profile_contours(fit, one.name, other.name, POINTS)
+        return "profile likelihood", profile_grid(fit, one.name, other.name)
     covariance = fit.covariance[np.ix_(*[[one.place, other.place]] * 2)]
     if not np.isfinite(covariance).all():
         return None

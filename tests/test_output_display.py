@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 import phistar as ps
 from phistar.inference.normalisation import reference_range
+from phistar.output import contour_plots
 from phistar.output.canvas import encoded
 from phistar.output.curve_plots import plot_scan
 from phistar.output.describe import describe
@@ -252,6 +253,17 @@ def test_the_corner_plots_regions_and_contours_hold_their_share_of_draws(sampled
     )
     with pytest.raises(ps.InputError, match="alpha, m_star"):
         ps.plot_corner(tree, sample, ["beta"])
+
+
+def test_contours_grow_no_islands_at_a_cliff(monkeypatch):
+    def cliff(fit, name_x, name_y, points):
+        axis = np.linspace(-4, 4, points)
+        x, y = np.meshgrid(axis, axis)
+        return axis, axis, np.minimum(x**2, 3) + y**2 + 3000 * np.maximum(y / 2 - x - 2.5, 0)
+
+    monkeypatch.setattr(contour_plots, "profile_contours", cliff)
+    x, _, values = contour_plots.profile_grid(None, "x", "y")
+    assert values[:, np.abs(x) > 1.8].min() > 2.9
 
 
 def test_bands_and_the_predictive_check_follow_the_data(sampled):
