@@ -1,7 +1,7 @@
 """Probabilities calibrated on mocks, which are drawn from a fit at each galaxy's own limits and fitted again."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,8 @@ from ..models.draws import Cumulative, draw_grid, draw_magnitudes, tabulate
 from ..models.errors import whole_number
 from ..models.model import Model
 from ..models.sample import Sample
-from ..models.stepwise import just_inside
-from ..models.summary import LEVELS, SUMMARY_BLOCK, stack, summarise
+from ..models.spline import MAX_KNOTS, MIN_KNOTS, Spline
+from ..models.summary import LEVELS, SUMMARY_BLOCK, Level, Terms, stack, summarise
 from .criteria import require_converged, require_unweighted, sample_of
 from .curves import resume
 from .fitting import fit_shape
@@ -27,21 +27,8 @@ from .search import BLOCKS
 from .steps import constrained_sample
 
 MOCKS = (9, 10_000)
-_BINS = 1024  # of the cumulative probabilities
-
-
-class _Piece(NamedTuple):
-    """Some galaxies, as places on the grid of a `Cumulative`. The padding has no weight."""
-
-    number: Array
-    mag: Array
-    bright: Array
-    faint: Array
-    weight: Array
-
-    def draw(self, truth: Cumulative, key: Array, mock: Array) -> Array:
-        key = jax.random.fold_in(jax.random.fold_in(key, mock), self.number)
-        return truth.draw(key, self.bright, self.faint)
+_KNOTS = 8  # of the yardstick
+_BEYOND = 5  # galaxies beyond each of its end knots; with none, mocks would differ from the sample there
 
 
 def observed_curve(fit: Fit, sample: Sample, params: Any = None) -> tuple[Curve, Floats, Floats]:
@@ -51,86 +38,82 @@ def observed_curve(fit: Fit, sample: Sample, params: Any = None) -> tuple[Curve,
     return curve.observed(sample), x, draw_grid(sample.low.mag, sample.high.faint, model.breaks)
 
 
-def _pieces(sample: Sample, grid: Floats) -> list[_Piece]:
-    size, ticks = min(standard_size(len(sample), 1024), CHUNK), np.arange(len(grid), dtype=float)
-    pieces = []
-    for number, (_, (mag, bright, faint, weight)) in enumerate(sample.chunks(size)):
-        own, low, high = (
-            padded(np.interp(m, grid, ticks), size) for m in (just_inside(mag, bright, faint), bright, faint)
-        )
-        pieces.append(jax.device_put(_Piece(np.asarray(number), own, low, high, padded(weight, size, 0.0))))
-    return pieces
-
-
 @compiled
-def _moments(truth: Cumulative, axis: Axis, key: Array, mocks: Array, piece: _Piece) -> Array:
+def _moments(truth: Cumulative, axis: Axis, key: Array, mocks: Array, number: Array, windows: Array) -> Array:
+    """The Chebyshev moments of a batch of mocks, for piece `number` of the sample."""
+    bright, faint, weight = windows
+
     def one(mock: Array) -> Array:
-        cell, terms = axis.powers(truth.magnitude(piece.draw(truth, key, mock)))
-        return jnp.zeros((len(axis.edges), ORDER)).at[cell].add(piece.weight[:, None] * terms)
+        places = truth.draw(jax.random.fold_in(jax.random.fold_in(key, mock), number), bright, faint)
+        cell, powers = axis.powers(truth.magnitude(places))
+        return jnp.zeros((len(axis.edges), ORDER)).at[cell].add(weight[:, None] * powers)
 
     return map_batch(one, mocks)
 
 
-@compiled
-def _histograms(truth: Cumulative, fitted: Array, key: Array, mocks: Array, piece: _Piece) -> Array:
-    """Of each galaxy's cumulative probability under the fitted tables. Mock 0 is the real sample."""
-
-    def one(item: tuple[Array, Array]) -> Array:
-        log_number, mock = item
-        place = jnp.where(mock == 0, piece.mag, piece.draw(truth, key, mock))
-        u = Cumulative(truth.grid, log_number).fraction(place, piece.bright, piece.faint)
-        return jnp.zeros(_BINS).at[jnp.clip(u * _BINS, 0, _BINS - 1).astype(jnp.int32)].add(piece.weight)
-
-    return map_batch(one, (fitted, mocks))
-
-
-@compiled
-def _tables(curve: Curve, vectors: Array, grid: Array) -> Array:
-    return map_batch(lambda x: Cumulative.of(curve, x, grid).log_number, vectors)
-
-
-@compiled
-def _magnitudes(truth: Cumulative, key: Array, mock: Array, piece: _Piece) -> Array:
-    return truth.magnitude(piece.draw(truth, key, mock))
-
-
-def _anderson_darling(counts: Floats) -> Floats:
-    total, u = counts.sum(-1, keepdims=True), np.arange(1, _BINS) / _BINS
-    statistic: Floats = (total * (counts.cumsum(-1)[:, :-1] / total - u) ** 2 / (u * (1 - u))).sum(-1) / _BINS
-    return statistic
-
-
-def _over_pieces(
-    kernel: Callable[[Array], Callable[[_Piece], Array]], mocks: Array, pieces: list[_Piece]
-) -> Floats:
-    """Sum a kernel over the pieces of the sample, for batches of mocks."""
-    size = batch_size(32 * len(pieces[0].mag))
-
-    def total(part: slice) -> Floats:
-        return np.asarray(sum(map(kernel(padded(mocks[part], size)), pieces)))
-
-    return np.concatenate(concurrently(total, list(slices(len(mocks), size)), "Drawing mocks"))[: len(mocks)]
-
-
-def _refit_batch(fit: Fit, truth: Cumulative, key: Array, mocks: Array, pieces: list[_Piece]) -> Floats:
-    """The windows stay as they are, so a mock needs only new weights for its magnitudes."""
-    search, x = resume(fit, "Goodness of fit")
-    sample, cell = search.sample, LEVELS[fit.level].cell or 0.0
+def _mock_terms(
+    sample: Sample, truth: Cumulative, level: Level, breaks: tuple[float, ...], key: Array, mocks: Array
+) -> Terms:
+    """The windows stay as they are, so each mock needs only a row of weights for its magnitudes."""
+    assert level.cell is not None
     edges = cell_edges(
-        max(sample.low.mag - 6, sample.low.bright), sample.high.faint, cell, np.array(search.breaks)
+        max(sample.low.mag - 6, sample.low.bright), sample.high.faint, level.cell, np.array(breaks)
     )
-    axis = Axis.of(edges)
-    moments = _over_pieces(
-        lambda batch: lambda piece: _moments(truth, axis, key, batch, piece), mocks, pieces
-    )
+    size, grid = min(standard_size(len(sample), 1024), CHUNK // 4), np.asarray(truth.grid)
+    axis, pieces, at_once = Axis.of(edges), [], batch_size(32 * size)
+    for _, (_, bright, faint, weight) in sample.chunks(size):
+        places = (padded(np.interp(limit, grid, np.arange(len(grid))), size) for limit in (bright, faint))
+        pieces.append(jax.device_put(np.stack([*places, padded(weight, size, 0.0)])))
+
+    def draw(part: slice) -> Floats:
+        batch = padded(mocks[part], at_once)
+        return np.asarray(
+            sum(_moments(truth, axis, key, batch, np.asarray(k), piece) for k, piece in enumerate(pieces))
+        )
+
+    moments = np.concatenate(concurrently(draw, list(slices(len(mocks), at_once)), "Drawing mocks"))[
+        : len(mocks)
+    ]
     cells = np.flatnonzero(moments[:, :, 0].any(0))
+    block, constant = summarise(sample, level.cell, breaks)
     weights = node_weights(moments[:, cells]).reshape(len(mocks), -1)
-    block = summarise(sample, cell, search.breaks)[0]._replace(
-        mag=cell_nodes(edges, cells).ravel(), mag_weight=weights
+    blocks, used = stack(
+        block._replace(mag=cell_nodes(edges, cells).ravel(), mag_weight=weights), SUMMARY_BLOCK, BLOCKS
     )
-    blocks, used = stack(block, SUMMARY_BLOCK, BLOCKS)
-    terms = search.terms(fit.level)._replace(blocks=blocks, used=np.asarray(used))
-    return np.array([point.x for point in search.run(terms, [x] * len(mocks), tolerance=1e-6)])
+    return Terms(blocks, np.asarray(used), np.asarray(constant), level.mesh(sample))
+
+
+def _refitted(fit: Fit, terms: Terms) -> Floats:
+    """The maximum of ln L for each mock."""
+    search, x = resume(fit, "Goodness of fit")
+    return -np.array(
+        [point.loss for point in search.run(terms, [x] * len(terms.blocks.mag_weight), tolerance=1e-4)]
+    )
+
+
+def _fit_mocks(
+    sample: Sample, truth: Cumulative, key: Array, mocks: Array, measure: Callable[[Sample], Any]
+) -> Floats:
+    """Measure whole mocks one at a time, for models that no fixed summary serves."""
+    _, bright, faint, _ = sample.galaxies()
+
+    def one(mock: int) -> Any:
+        return measure(
+            sample.replaced(abs_mag=draw_magnitudes(truth, jax.random.fold_in(key, mock), bright, faint))
+        )
+
+    return np.array(concurrently(one, mocks.tolist(), "Fitting mocks"))
+
+
+def _yardstick(model: Model, sample: Sample) -> Spline:
+    """A spline that is more flexible than the model."""
+    if isinstance(model, Spline):
+        return Spline(min(max(2 * len(model.positions) - 1, _KNOTS + 1), MAX_KNOTS), span=model.span)
+    share = min(_BEYOND / len(sample), 0.1)
+    return Spline(
+        int(np.clip(len(sample) // 10, MIN_KNOTS, _KNOTS)),
+        span=np.quantile(sample.abs_mag, [share, 1 - share]),
+    )
 
 
 def _prepare(fit: Fit, mocks: int, purpose: str) -> tuple[Sample, Array]:
@@ -143,44 +126,31 @@ def _prepare(fit: Fit, mocks: int, purpose: str) -> tuple[Sample, Array]:
 
 
 def _tail_probability(observed: float, mocks: Floats) -> float:
-    return float((1 + np.sum(mocks >= observed)) / (1 + len(mocks)))
+    return float((1 + np.sum(~(mocks < observed))) / (1 + len(mocks)))
 
 
 def goodness_of_fit(fit: Fit, mocks: int = 199, *, seed: int = 0, device: Device = None) -> dict[str, Any]:
-    """How often the fitted model, if true, would fit as badly as it does.
+    """How often a flexible spline would beat the fitted model by as much, if the model were true.
 
-    If it is true, each galaxy's cumulative probability within its own window is uniform. The statistic is
-    Anderson and Darling's. The least `p_value` that the mocks can give is 1 / (mocks + 1).
+    The statistic is twice the difference in ln L. The least `p_value` that mocks can give is 1 / (mocks + 1).
     """
     sample, numbers = _prepare(fit, mocks, "Goodness of fit")
+    yardstick = _yardstick(fit.model, sample)
+
+    def gain(sample: Sample) -> float:
+        return float(
+            fit_shape(yardstick, sample).log_likelihood - fit_shape(fit.model, sample).log_likelihood
+        )
+
     with running_on(device):
-        curve, x, grid = observed_curve(fit, sample)
-        truth, key, pieces = tabulate(curve, x, grid), random_key(seed), _pieces(sample, grid)
-
-        def refit_alone(mock: int) -> Floats:
-            mag = np.concatenate([_magnitudes(truth, key, np.asarray(mock), piece) for piece in pieces])[
-                : len(sample)
-            ]
-            _, bright, faint, _ = sample.galaxies()
-            refitted = fit_shape(fit.model, sample.replaced(abs_mag=mag.clip(bright, faint)))
-            return curve_of(fit).pack(refitted.params)[1]
-
+        truth, key, observed = tabulate(*observed_curve(fit, sample)), random_key(seed), gain(sample)
         if fit.details.get("path") == "summary":
-            refits = _refit_batch(fit, truth, key, numbers, pieces)
+            breaks = (*curve_of(fit).breaks, *yardstick.breaks)
+            terms = _mock_terms(sample, truth, LEVELS[fit.level], breaks, key, numbers)
+            gains = _refitted(fit_shape(yardstick, sample), terms) - _refitted(fit, terms)
         else:
-            refits = np.array(concurrently(refit_alone, numbers.tolist(), "Fitting mocks"))
-        vectors = np.vstack([x, refits])
-
-        def histograms(batch: Array) -> Callable[[_Piece], Array]:
-            fitted = _tables(curve, vectors[batch], grid)
-            return lambda piece: _histograms(truth, fitted, key, batch, piece)
-
-        statistics = _anderson_darling(_over_pieces(histograms, np.r_[0, numbers], pieces))
-    return {
-        "statistic": float(statistics[0]),
-        "p_value": _tail_probability(statistics[0], statistics[1:]),
-        "mocks": mocks,
-    }
+            gains = _fit_mocks(sample, truth, key, numbers, gain)
+    return {"statistic": 2 * observed, "p_value": _tail_probability(observed, gains), "mocks": mocks}
 
 
 def calibrate_aic(
@@ -190,14 +160,12 @@ def calibrate_aic(
     sample, numbers = _prepare(fits[null], mocks, "The calibration of Delta AIC")
     others = [name for name, fit in fits.items() if name != null and fit.status == "converged"]
     truth, key = tabulate(*observed_curve(fits[null], sample)), random_key(seed)
-    _, bright, faint, _ = sample.galaxies()
 
-    def gains(number: int) -> list[float]:
-        mock = sample.replaced(abs_mag=draw_magnitudes(truth, jax.random.fold_in(key, number), bright, faint))
+    def gains(mock: Sample) -> list[float]:
         base, *rest = (fit_shape(models[name], mock) for name in (null, *others))
         return [base.aic - fit.aic if fit.status == "converged" else -np.inf for fit in rest]
 
-    table = np.array(concurrently(gains, numbers.tolist(), "Fitting mocks"))
+    table = _fit_mocks(sample, truth, key, numbers, gains)
     alternatives = {
         name: {
             "delta_aic": (delta := fits[null].aic - fits[name].aic),

@@ -19,7 +19,8 @@ from .runtime import batch_size, concurrently, map_batch
 from .targets import Target
 
 MAX_DEPTH = 8
-_ADAPTED = 8  # up to this many parameters, warm-up also refines the mass matrix
+ACCEPT = {False: 0.8, True: 0.99}  # the target acceptance of an ordinary run and of a careful one
+_ADAPTED = 8  # up to this many parameters, a careful warm-up also refines the mass matrix
 
 
 class _Problem(NamedTuple):
@@ -37,7 +38,7 @@ def _run(
     warmup: int,
     draws: int,
     keys: Array,
-    accept: Array,
+    careful: bool,
     steps: Array,
 ) -> Any:
     likelihood, priors, start, bounds, precision = problem
@@ -74,9 +75,9 @@ def _run(
             jax.random.uniform(scatter, centre.shape, minval=-1.0),
             warmup,
             step_size=0.5,
-            adapt_mass_matrix=centre.size <= _ADAPTED,
-            dense_mass=centre.size <= _ADAPTED,
-            target_accept_prob=accept,
+            adapt_mass_matrix=careful and centre.size <= _ADAPTED,
+            dense_mass=careful and centre.size <= _ADAPTED,
+            target_accept_prob=ACCEPT[careful],
             max_tree_depth=MAX_DEPTH,
             rng_key=key,
         )
@@ -122,7 +123,7 @@ def choose_priors(target: Target, priors: Any) -> dict[str, Any]:
 
 
 def sample(
-    target: Target, priors: dict[str, Any], key: Array, chains: int, warmup: int, draws: int, accept: float
+    target: Target, priors: dict[str, Any], key: Array, chains: int, warmup: int, draws: int, careful: bool
 ) -> tuple[dict[str, Floats], dict[str, Array]]:
     """Draws and sampler statistics, each with the axes (chain, draw)."""
     names = tuple(target.start)
@@ -141,7 +142,7 @@ def sample(
     keys, size = jax.random.split(key, chains), 1 if batch_size(1) == 1 else chains
 
     def run(job: tuple[slice, int]) -> Any:
-        return _run(problem, names, warmup, draws, keys[job[0]], np.asarray(accept), np.asarray(job[1]))
+        return _run(problem, names, warmup, draws, keys[job[0]], careful, np.asarray(job[1]))
 
     # An empty run compiles, and then all the chains can start together.
     jobs = [(slice(size), 0), *((part, warmup + draws) for part in slices(chains, size))]

@@ -31,7 +31,7 @@ from .targets import make_target
 
 R_HAT, ESS = 1.01, 400
 MAX_NUMBERS = 10**8  # chains x draws x parameters
-_ACCEPT = (0.9, 0.99)  # the second is for a run in which a few transitions diverged
+_EFFICIENCY = 0.2  # effective draws for each draw, below which a run is repeated with more care
 _AGREEMENT = 0.005  # in ln L, between the summary and the next, across the posterior
 
 
@@ -78,13 +78,14 @@ def sample_fit(
     for level in range(fit.details.get("level", 0), len(LEVELS)):
         target = make_target(fit, level)
         chosen = nuts.choose_priors(target, priors)
-        for accept in _ACCEPT:
-            raw, stats = nuts.sample(target, chosen, key, chains, warmup, draws, accept)
-            if not 0 < stats["diverging"].mean() < 0.05:
+        for careful in [True] if target.precision is None else [False, True]:
+            raw, stats = nuts.sample(target, chosen, key, chains, warmup, draws, careful)
+            values = target.report(raw)
+            ess = _column(_summary(values), "ess_bulk")
+            if not stats["diverging"].any() and not (ess < _EFFICIENCY * chains * draws).any():
                 break
         if not np.isfinite(stats["lp"]).any():
             raise InputError(f"The priors leave no room where the likelihood of {fit.model.name} is defined.")
-        values = target.report(raw)
         if level + 1 == len(LEVELS):
             problems.append(
                 "ln L did not settle as its integrals were refined. Declare the form's breakpoints."
@@ -116,12 +117,12 @@ def sample_fit(
         chains=chains,
         draws=draws,
         warmup=warmup,
-        target_accept=accept,
+        target_accept=nuts.ACCEPT[careful],
         max_tree_depth=nuts.MAX_DEPTH,
         device=device_name(),
         priors=json.dumps({name: _describe(prior) for name, prior in chosen.items()}),
     )
-    tree.attrs["problems"] = json.dumps([*problems, *_problems(fit, _summary(tree), stats["diverging"])])
+    tree.attrs["problems"] = json.dumps([*problems, *_problems(fit, _summary(values), stats["diverging"])])
     if isinstance(fit.data, Sample):
         fit.data.cached(("sampled", fit.model.name, fit.log_likelihood), lambda: fit.model)
     return tree
@@ -162,10 +163,10 @@ def _accurate(fit: Fit, values: dict[str, Floats], level: int) -> bool:
     return bool(np.allclose(coarse, fine, rtol=1e-12, atol=_AGREEMENT))
 
 
-def _summary(tree: xr.DataTree) -> dict[str, dict[str, Any]]:
+def _summary(draws: dict[str, Floats]) -> dict[str, dict[str, Any]]:
     summary = {}
-    for name, variable in tree["posterior"].data_vars.items():
-        values = variable.transpose(..., "chain", "draw").to_numpy()
+    for name, variable in draws.items():
+        values = np.moveaxis(variable, (0, 1), (-2, -1))
         rows = values.reshape(-1, *values.shape[-2:])
         # An empty or unconstrained bin is not sampled.
         moves = np.ptp(rows, axis=(1, 2)) > 0
@@ -178,16 +179,16 @@ def _summary(tree: xr.DataTree) -> dict[str, dict[str, Any]]:
         low, high = np.quantile(rows, [0.158655, 0.841345], axis=(1, 2))
         columns = {"mean": rows.mean((1, 2)), "sd": rows.std((1, 2), ddof=1), "low": low, "high": high}
         columns |= {"r_hat": r_hat, "ess_bulk": ess}
-        summary[str(name)] = {
-            key: column if values.ndim > 2 else column.item() for key, column in columns.items()
-        }
+        summary[name] = {key: column if values.ndim > 2 else column.item() for key, column in columns.items()}
     return summary
 
 
+def _column(summary: dict[str, dict[str, Any]], key: str) -> Floats:
+    return np.concatenate([np.ravel(row[key]) for row in summary.values()])
+
+
 def _problems(fit: Fit, summary: dict[str, dict[str, Any]], diverging: Floats) -> list[str]:
-    r_hat, ess = (
-        np.concatenate([np.ravel(row[key]) for row in summary.values()]) for key in ("r_hat", "ess_bulk")
-    )
+    r_hat, ess = _column(summary, "r_hat"), _column(summary, "ess_bulk")
     problems = []
     if np.isnan(r_hat).all():
         return ["The chains never moved. Check that the priors allow values that fit the data."]
@@ -213,7 +214,7 @@ def _problems(fit: Fit, summary: dict[str, dict[str, Any]], diverging: Floats) -
 def diagnose(tree: xr.DataTree) -> dict[str, Any]:
     """Each parameter's mean, sd, central 68% interval, R-hat and bulk ESS, and any problems in words."""
     return {
-        "summary": _summary(tree),
+        "summary": _summary({str(name): v.to_numpy() for name, v in tree["posterior"].data_vars.items()}),
         "divergences": int(tree["sample_stats"]["diverging"].sum()),
         "problems": json.loads(tree.attrs["problems"]),
     }

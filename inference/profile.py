@@ -68,7 +68,7 @@ def profile_intervals(fit: Fit, sigmas: float = 1.0, *, device: Device = None) -
 
 
 def profile_contours(
-    fit: Fit, name_x: str, name_y: str, points: int = 31, *, device: Device = None
+    fit: Fit, name_x: str, name_y: str, points: int = 25, *, device: Device = None
 ) -> tuple[Floats, Floats, Floats]:
     """A grid in two parameters, and Delta chi^2 = -2 Delta ln L on it (a row for each y), maximised over the rest."""
     points = whole_number("points", points, 5, 301)
@@ -88,6 +88,6 @@ def profile_contours(
             starts = np.tile(best, (points, 1))
             for row in rows:
                 starts[:, i], starts[:, j] = x, y[row]
-                found = search.run(search.terms(fit.level), starts, hold=[i, j], tolerance=1e-4)
+                found = search.run(search.terms(fit.level), starts, hold=[i, j], tolerance=1e-3)
                 starts, loss[row] = np.array([point.x for point in found]), [point.loss for point in found]
         return x, y, 2 * (loss + fit.log_likelihood)

@@ -106,5 +106,7 @@ def progress(items: Iterable[T], label: str) -> Iterable[T]:
     """Show a progress bar on stderr once the work has taken two seconds."""
     from tqdm import tqdm
 
-    bar: Iterable[T] = tqdm(items, desc=label, delay=2, mininterval=1, leave=False, file=sys.stderr)
+    bar: Iterable[T] = tqdm(
+        items, desc=label, delay=2, mininterval=1, leave=False, position=0, file=sys.stderr
+    )
     return bar

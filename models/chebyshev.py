@@ -87,7 +87,7 @@ class Axis(NamedTuple):
             )
             low, high = look_up(self.edges, cell), look_up(self.edges, cell + 1)
             place = (x - low) / (high - low)
-        square, powers = 2 * place[:, None] - 1, 1.0
+        square, powers = 2 * place[:, None] - 1, jnp.ones(())
         for bit in range((order - 1).bit_length()):
             powers, square = (
                 powers * jnp.where(np.arange(order)[None, :] >> bit & 1, square, 1.0),

@@ -9,7 +9,7 @@ import jax
 
 # The kernels are many small operations, for which XLA's defaults on a CPU are slow. The first option halves
 # their run time and the second their compilation. Neither changes what is computed.
-_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_use_fusion_emitters": False}
+_OPTIONS: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_use_fusion_emitters": False}
 
 
 @cache

@@ -50,12 +50,6 @@ class Cumulative(NamedTuple):
         """ln of the number between two places."""
         return self.at(faint) + jnp.log(-jnp.expm1(self.at(bright) - self.at(faint)))
 
-    def fraction(self, place: Array, bright: Array, faint: Array) -> Array:
-        """The probability of being brighter than `place` within a window."""
-        top = self.at(faint)
-        below = jnp.exp(self.at(bright) - top)
-        return (jnp.exp(self.at(place) - top) - below) / (1 - below)
-
     def draw(self, key: Array, bright: Array, faint: Array) -> Array:
         """A random place in each window."""
         top, u = self.at(faint), 1 - jax.random.uniform(key, faint.shape)

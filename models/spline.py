@@ -1,5 +1,7 @@
 """A natural cubic spline in ln phi: a flexible yardstick that, unlike steps, is smooth."""
 
+from typing import Any
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -68,7 +70,7 @@ class Spline(Curve):
     span: tuple[float, float] | None = eqx.field(static=True)
     smooth = True
 
-    def __init__(self, knots: int | None = None, *, span: tuple[float, float] | None = None) -> None:
+    def __init__(self, knots: int | None = None, *, span: Any = None) -> None:
         self.knots = None if knots is None else whole_number("knots", knots, MIN_KNOTS, MAX_KNOTS)
         self.span = None if span is None else (float(span[0]), float(span[1]))
         if self.span and not -np.inf < self.span[0] < self.span[1] < np.inf:
@@ -96,7 +98,8 @@ class Spline(Curve):
     def gauge(self, mag: float) -> Floats:
         """The matrix that shifts `ln_phi`, whose offset is arbitrary, so that interpolating it gives 0 at `mag`."""
         unit = np.eye(len(self.positions))
-        return unit - np.array([np.interp(mag, self.positions, row) for row in unit])
+        matrix: Floats = unit - np.array([np.interp(mag, self.positions, row) for row in unit])
+        return matrix
 
     def _basis(self, params: Params) -> SplineBasis:
         if np.shape(params.get("ln_phi", 0))[-1:] != self.positions.shape:

@@ -14,19 +14,12 @@ def test_goodness_of_fit_is_uniform_for_the_true_model():
     assert stats.chisquare(np.bincount(np.round(np.array(values) * 20 - 1).astype(int) // 4)).pvalue > 0.01
 
 
-def test_goodness_of_fit_rejects_a_wrong_model_and_has_the_usual_statistic():
-    _, shape, params = FORMS["double_power_law"]
-    sample = survey(10_000, shape=shape, params=params)
-    wrong = ps.fit(ps.Schechter(), sample)
-    result = ps.goodness_of_fit(wrong, 49)
-    assert result["p_value"] == 0.02
-    grid = np.linspace(-30, -15, 100_001)
-    cumulative = np.cumsum(np.exp(reference.schechter(grid, **wrong.params)))
-    u = np.sort(np.interp(sample.abs_mag, grid, cumulative) / np.interp(sample.abs_faint, grid, cumulative))
-    expected = -len(u) - np.mean(
-        (2 * np.arange(len(u)) + 1) * (np.log(u) + np.log1p(-u[::-1].clip(max=1 - 1e-9)))
-    )
-    assert result["statistic"] == pytest.approx(expected, rel=0.1)
+def test_goodness_of_fit_rejects_the_wrong_form_and_not_the_right_one():
+    right, shape, params = FORMS["double_power_law"]
+    sample = survey(10_000, "two", shape=shape, params=params)
+    assert ps.goodness_of_fit(ps.fit(ps.Schechter(), sample), 49)["p_value"] == 0.02
+    assert ps.goodness_of_fit(ps.fit(right, sample), 49)["p_value"] > 0.05
+    assert ps.goodness_of_fit(ps.fit(right, survey(10_000, "two")), 49)["p_value"] == 0.02
 
 
 @pytest.mark.parametrize("model", [ps.Spline(6), ps.Stepwise(40)], ids=["spline", "steps"])

@@ -53,13 +53,13 @@ def test_batched_work_on_another_device_gives_the_same_answers_and_lowers_for_cu
         (search, "_scores"),
         (step_solver, "_maximise_batch"),
         (goodness, "_moments"),
-        (goodness, "_histograms"),
         (nuts, "_run"),
         (loo, "_pointwise"),
     ]
     for module, name in kernels:
+        kernel = getattr(module, name)
 
-        def watched(*arguments, kernel=getattr(module, name), name=name):
+        def watched(*arguments, kernel=kernel, name=name):
             if name not in lowered:
                 lowered.add(name)
                 assert "stablehlo" in lower_for_cuda(kernel, arguments)

@@ -84,7 +84,7 @@ def test_simulation_based_calibration(simulate):
         model, truth, data, priors = simulate(random)
         with running_on():
             draws, _ = nuts.sample(
-                make_target(ps.fit(model, data), 0), priors, random_key(seed), 2, 60, 57, 0.8
+                make_target(ps.fit(model, data), 0), priors, random_key(seed), 2, 60, 57, False
             )
         ranks.append([np.sum(draws[name].ravel()[::6] < truth[name]) for name in truth])
     for column in np.transpose(ranks):
@@ -187,7 +187,12 @@ def test_bad_priors_are_refused(priors):
 def test_defaults_sample_the_real_data(real_data):
     sdss = ps.read_catalog(
         real_data / "sdss_dr7_stripe.fits",
-        z="z", mag="r", mag_limit=17.6, bright_limit=14.5, z_range=(0.02, 0.22), k_poly=(-0.2135, 1.1),
+        z="z",
+        mag="r",
+        mag_limit=17.6,
+        bright_limit=14.5,
+        z_range=(0.02, 0.22),
+        k_poly=(-0.2135, 1.1),
     )
     iras = ps.read_catalog(
         real_data / "iras_rbgs.txt", distance="D", flux="F60", flux_limit=5.24, distance_range=(1, 1000)
