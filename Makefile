@@ -35,7 +35,7 @@ notebooks: $(VENV)/.with-notebooks
 
 # `make run-notebooks SAVE=--inplace` also stores the new output in them.
 run-notebooks: $(VENV)/.with-dev
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute $(SAVE) notebooks/*.ipynb
+	TQDM_DISABLE=1 PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute $(SAVE) notebooks/*.ipynb
 
 benchmark: $(VENV)/.with-benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -35,7 +35,7 @@ _MODULES = {
     "profile_intervals": "inference.profile",
     "profile_contours": "inference.profile",
     "cross_checks": "inference.crosschecks",
-    "diagnose": "inference.posterior",
+    "diagnose": "inference.diagnostics",
     "plot_bands": "output.posterior_plots",
     "plot_corner": "output.posterior_plots",
     "plot_predictive": "output.posterior_plots",

@@ -104,7 +104,8 @@ def _variance(options: dict[str, Any]) -> _Outcome:
     fields = read_fields(options["path"], **columns)
     result, trees = fit(CosmicVariance(reml=options.get("reml", False)), fields), {}
     if options.get("posterior"):
-        from .inference.posterior import diagnose, sample_fit
+        from .inference.diagnostics import diagnose
+        from .inference.posterior import sample_fit
 
         tree = trees[result.model.name] = sample_fit(result, None, options.get("seed", 0))
         result = result.extended(posterior=diagnose(tree))

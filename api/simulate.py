@@ -13,6 +13,7 @@ from .models.draws import Cumulative, draw_grid, draw_magnitudes, tabulate
 from .models.errors import InputError, whole_number
 from .models.forms import PER_MAG
 from .models.geometry import FULL_SKY
+from .models.sample import MAX_ERROR
 from .survey.cosmology import line_of_sight
 from .survey.options import number
 from .survey.regions import MAX_FIELDS
@@ -91,12 +92,12 @@ def mock(
     curve, x = model.pack(params)
     if not np.isfinite(x).all():
         raise InputError(f"The parameters of {model.name} must be finite.")
-    if error := number("mag_error", mag_error, 0, 2):
+    if error := number("mag_error", mag_error, 0, MAX_ERROR):
         if model.breaks:
             raise InputError(
                 "Steps and splines describe measured magnitudes, so they take no magnitude error."
             )
-        curve = Convolved(curve, np.asarray(error))
+        curve = Convolved.of(curve, error)
 
     def windows(offset: Floats) -> tuple[Floats, Floats]:
         return np.clip(bright_limit - offset, *sight.abs_range), np.clip(

@@ -1,4 +1,5 @@
 import argparse
+import os
 from importlib import import_module
 
 parser = argparse.ArgumentParser(
@@ -13,6 +14,7 @@ parser.add_argument(
 )
 parser.add_argument("--limits", nargs="+", type=int, choices=[1, 2], default=[1, 2])
 options = parser.parse_args()
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start-up would compile its imports
 
 arguments = {
     "features": (sorted(options.sizes), options.limits, options.only),

@@ -25,7 +25,7 @@ from .common import (
     selection,
 )
 
-PATIENCE = 12.0  # seconds; a feature that takes longer is not tried at the next size
+PATIENCE = 4.0  # seconds; what takes longer at N = 10^6, start-up aside, is not tried at 10^7
 
 
 def _fields(n):
@@ -87,7 +87,7 @@ def _in_python(name, limits, paths):
                 sample = read(path, limits)
                 time = min(time, seconds(lambda sample=sample, path=path: PYTHON[name](sample, path, limits)))
             results.append((time, megabytes(resource.getrusage(resource.RUSAGE_SELF))))
-        if time > PATIENCE:
+        if len(sample) >= 10**6 and time > PATIENCE:
             break
     print(json.dumps(results))
 
@@ -103,7 +103,7 @@ def _command(name, limits, files):
         for n, path in files.items():
             command = COMMANDS[name](path, limits, n)
             results += [process(command, cache) for _ in range(1 if results else 2)]
-            if results[-1][0] > 2 * PATIENCE:
+            if n >= 10**6 and results[-1][0] - results[1][0] > PATIENCE / 2:
                 break
         return results
 

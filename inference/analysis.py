@@ -144,8 +144,9 @@ def _with_fields(result: Comparison, sample: Sample) -> Comparison:
 
 
 def _with_posteriors(result: Comparison, seed: int) -> Comparison:
+    from .diagnostics import diagnose
     from .loo import loo
-    from .posterior import diagnose, sample_fit
+    from .posterior import sample_fit
 
     fits, trees, elpds = dict(result.fits), {}, {}
     for name, each in progress(result.fits.items(), "Sampling"):

@@ -3,11 +3,14 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..models.arrays import Floats
 from ..models.errors import InputError, name_rows
 from ..models.form import Form, Start
+from ..models.forms import Schechter
 from ..models.sample import Sample
 from ..models.spline import MAX_KNOTS, MIN_KNOTS, Spline, SplineBasis
 from ..models.summary import LEVELS
@@ -121,9 +124,24 @@ def _form_starts(form: Form, sample: Sample) -> list[Floats]:
     ]
 
 
+def _defect(form: Form) -> str:
+    """Why a user's `log_phi` cannot be used, if it cannot."""
+    params, mag = form.unpack(np.zeros(len(form.parameters))), np.zeros((2, 3))
+    try:
+        shape = jax.eval_shape(lambda params, mag: jnp.asarray(form.log_phi(params, mag)), params, mag).shape
+    except Exception as error:  # the user's own code, which must not stop the other models
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        return f"log_phi raised {cause}. Write it with jax.numpy and the declared parameters."
+    return "" if shape == mag.shape else "log_phi must return one value for each element of mag."
+
+
 def fit_form(form: Form, sample: Sample) -> Fit:
     search = form_search(form, sample)
-    maximum = search.maximise(_form_starts(form, sample))
+    if defect := "" if type(form).__module__ == Schechter.__module__ else _defect(form):
+        size = len(search.low)
+        maximum = Maximum(Point(search.low, np.inf, np.zeros(size), np.eye(size)), 0, False)
+    else:
+        maximum = search.maximise(_form_starts(form, sample))
     point = maximum.point
     status, covariance, penalty, notes = _assess(search, maximum, list(form.parameters))
     if status == "converged":
@@ -138,7 +156,7 @@ def fit_form(form: Form, sample: Sample) -> Fit:
         log_likelihood=np.nan if failed else -float(point.loss),
         n_params=len(point.x),
         penalty=penalty,
-        notes=notes,
+        notes=[defect] if defect else notes,
         details=_path(maximum),
     )
 
@@ -174,6 +192,8 @@ def _spline_fit(spline: Spline, search: Search, maximum: Maximum) -> Fit:
 def fit_spline(model: Spline, sample: Sample) -> Fit:
     """Fit the given knots, or ever more of them until AIC has not improved for a while."""
     most = min(MAX_KNOTS, max(most_bins(sample), MIN_KNOTS))
+    if (model.knots or 0) > len(sample):
+        raise InputError(f"{len(sample)} galaxies cannot fix {model.knots} knots. Use fewer.")
     tried: list[tuple[Fit, Search, Floats]] = []
     previous = np.array([sample.low.mag, sample.high.mag]), np.array([sample.low.mag, sample.high.mag])
     for knots in [model.knots] if model.knots else range(MIN_KNOTS, most + 1):
@@ -190,6 +210,11 @@ def fit_spline(model: Spline, sample: Sample) -> Fit:
         key: np.array([getattr(each[0], key) for each in tried]) for key in ("knots", "log_likelihood", "aic")
     }
     notes = fit.notes
+    if better := [str(each.knots) for each, *_ in tried if each.aic < fit.aic - 2]:
+        notes += (
+            f"Splines with {', '.join(better)} knots have a lower AIC but no proper maximum, as happens when a "
+            "stray galaxy leaves knots with none nearby. This one understates how well a spline can fit.",
+        )
     if not model.knots and fit.knots == most:
         notes += (f"AIC is least at the most knots tried ({most}): it has no minimum.",)
     return replace(fit, notes=notes, details={**fit.details, "scan": curve})

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..models.cosmic_variance import CosmicVariance
 from ..models.curve import require_sample
-from ..models.errors import InputError
+from ..models.errors import InputError, name_rows
 from ..models.form import Form
 from ..models.joint import Joint
 from ..models.model import Model
@@ -22,6 +24,7 @@ from .steps import fit_steps
 from .variance import FEW_FIELDS, fit_variance
 
 MIN_GALAXIES = 4
+FEW_GALAXIES = 50
 
 
 def fit(model: Model, data: Any, *, density_range: Any = None, device: Device = None) -> Fit:
@@ -39,7 +42,26 @@ def fit(model: Model, data: Any, *, density_range: Any = None, device: Device = 
         if isinstance(model, Joint):
             return fit_joint(model, fit_shape(model.form, data), data)
         density_range = check_range(data, density_range)
-        return _with_jackknife(normalise(fit_shape(model, data), data, density_range), data)
+        result = normalise(fit_shape(model, data), data, density_range)
+        return _with_jackknife(result.extended(data.cached("cautions", lambda: _cautions(data))), data)
+
+
+def _cautions(sample: Sample) -> list[str]:
+    """What makes the errors and criteria of any model rough."""
+    if len(sample) < FEW_GALAXIES:
+        return [f"With {len(sample)} galaxies, errors are rough and AIC favours flexible models too readily."]
+    if not sample.weighted:
+        return []
+    squares = sum((galaxies.weight**2).sum() for _, galaxies in sample.chunks())
+    heavy = np.concatenate(
+        [part.start + np.flatnonzero(some.weight**2 > squares / 5) for part, some in sample.chunks()]
+    )
+    if not heavy.size:
+        return []
+    return [
+        f"The weights of {name_rows(sample.rows(heavy))} are so large that they dominate the fit and its errors. "
+        "Leave out the least complete part of the survey."
+    ]
 
 
 def _with_jackknife(fit: Fit, sample: Sample) -> Fit:

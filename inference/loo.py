@@ -79,9 +79,13 @@ def loo(fit: Fit, tree: xr.DataTree, seed: int) -> tuple[dict[str, Any], Floats]
         "LOO",
     )
     pointwise = np.concatenate(parts)[: len(vectors), : len(chosen)]
-    groups = {"posterior": {"ln_l": totals}, "log_likelihood": {"mag": pointwise.reshape(*totals.shape, -1)}}
-    result = _quiet_loo(from_dict(groups))
-    exact, pareto_k, mean = result.elpd_i.to_numpy(), result.pareto_k.to_numpy(), pointwise.mean(0)
+    # A galaxy whose window lies within one step has the same ln L in every draw, which ArviZ refuses.
+    mean, varies = pointwise.mean(0), np.ptp(pointwise, axis=0) > 1e-8
+    exact, pareto_k, good_k = mean.copy(), np.zeros(1), 0.7
+    if varies.any():
+        columns = pointwise[:, varies].reshape(*totals.shape, -1)
+        result = _quiet_loo(from_dict({"posterior": {"ln_l": totals}, "log_likelihood": {"mag": columns}}))
+        exact[varies], pareto_k, good_k = result.elpd_i.to_numpy(), result.pareto_k.to_numpy(), result.good_k
 
     def total(gaps: Floats, sign: int) -> float:
         """The sum over all galaxies of something that is close to their mean ln L plus or minus half its variance."""
@@ -93,9 +97,9 @@ def loo(fit: Fit, tree: xr.DataTree, seed: int) -> tuple[dict[str, Any], Floats]
     fitted = total(np.log(np.exp(pointwise - mean).mean(0)), 1)
     each = values - variances
     each[chosen] = exact
-    unreliable = int(np.sum(~(pareto_k <= result.good_k)))
+    unreliable = int(np.sum(~(pareto_k <= good_k)))
     problems = [
-        f"LOO is unreliable: {unreliable} of the galaxies weigh so much that Pareto k exceeds {result.good_k:.2f}. Rely on AIC."
+        f"LOO is unreliable: {unreliable} of the galaxies weigh so much that Pareto k exceeds {good_k:.2f}. Rely on AIC."
     ]
     return {
         "elpd_loo": elpd,

@@ -165,6 +165,10 @@ def normalise(fit: Fit, sample: Sample, density_range: tuple[float, float]) -> F
         scale *= fit.counts[fit.constrained].sum() / len(sample)
         measured = np.flatnonzero(fit.constrained)
         low, high = np.clip(density_range, fit.edges[measured[0]], fit.edges[measured[-1] + 1]).tolist()
+        if (low, high) != density_range:
+            notes.append(
+                f"The steps' densities cover only the constrained bins: M from {low:.2f} to {high:.2f}."
+            )
     elif low < sample.low.mag or high > sample.high.mag:
         notes.append("The densities extrapolate the fit beyond the magnitudes of the galaxies.")
 
@@ -180,7 +184,7 @@ def normalise(fit: Fit, sample: Sample, density_range: tuple[float, float]) -> F
     nodes, widths = integration_nodes(low, max(high, low + 1e-9), curve_of(fit).breaks)
     phi, jacobian = shape_at(fit, nodes)
     for name, terms in ("number", widths * phi), ("luminosity", widths * phi * 10 ** (-0.4 * nodes)):
-        density[name] = value = float(scale * terms.sum())
+        density[name] = value = float(scale * terms.sum()) if low < high else np.nan
         density[f"{name}_error"] = value * error(gradient + terms @ jacobian / (terms.sum() or 1.0))
     phi_star = float(scale / PER_MAG)
     density["phi_star_poisson_error"] = phi_star * error(gradient, poisson)
@@ -200,7 +204,8 @@ def reference_range(fit: Fit) -> tuple[float, float]:
 
 def estimate(fit: Fit, mag: Any) -> Estimate:
     """The fitted luminosity function: in Mpc^-3 mag^-1 if it has phi*, else scaled over `reference_range`."""
-    mag = np.atleast_1d(as_floats("mag", mag))
+    given = np.atleast_1d(as_floats("mag", mag))
+    mag = np.r_[given.ravel(), fit.details.get("mean_mag", 0.0)]  # never empty
     with running_on():
         phi, jacobian = shape_at(fit, mag)
         if "density" in fit.details:
@@ -219,4 +224,6 @@ def estimate(fit: Fit, mag: Any) -> Estimate:
         unknown = ~fit.constrained[np.searchsorted(fit.edges[1:-1], mag, side="right")]
         phi = np.where(unknown | (mag < fit.edges[0]) | (mag > fit.edges[-1]), np.nan, phi)
     log_error = np.sqrt(_variance(fit, jacobian + gradient) + count**2)
-    return Estimate(scale * phi, np.where(phi > 0, log_error, np.nan))
+    return Estimate(
+        *(each[:-1].reshape(given.shape) for each in (scale * phi, np.where(phi > 0, log_error, np.nan)))
+    )

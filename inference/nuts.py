@@ -29,6 +29,7 @@ class _Problem(NamedTuple):
     start: list[Array]
     bounds: list[Array]
     precision: Array
+    least: Array
 
 
 @compiled
@@ -41,11 +42,10 @@ def _run(
     careful: bool,
     steps: Array,
 ) -> Any:
-    likelihood, priors, start, bounds, precision = problem
+    likelihood, priors, start, bounds, precision, least = problem
     maps = [biject_to(prior.support) for prior in priors]
     free = [to_support.inv(value) for to_support, value in zip(maps, start, strict=True)]
-    # A start that the prior excludes, or that sits on its edge, moves to the middle of its support.
-    centre, unravel = jax.flatten_util.ravel_pytree([jnp.where(jnp.isfinite(u), u, 0.0) for u in free])
+    centre, unravel = jax.flatten_util.ravel_pytree([jnp.nan_to_num(u, posinf=0.0, neginf=0.0) for u in free])
 
     def constrain(vector: Array) -> tuple[list[Array], Array]:
         values, log_prior = [], jnp.zeros(())
@@ -60,7 +60,7 @@ def _run(
         return jax.flatten_util.ravel_pytree(values)[0], gradient
 
     stretch, curvature = jax.jacfwd(slopes)(centre)
-    curvature = jnp.diag(jnp.fmax(-jnp.diag(curvature), 1e-3))
+    curvature = jnp.diag(jnp.fmax(-jnp.diag(curvature), least))
     strengths, axes = jnp.linalg.eigh(stretch.T @ precision @ stretch + curvature)
     root = axes / jnp.sqrt(jnp.maximum(strengths, 1e-3))[None, :]
 
@@ -122,12 +122,30 @@ def choose_priors(target: Target, priors: Any) -> dict[str, Any]:
     return target.priors | priors
 
 
+def _inside(name: str, value: Floats, prior: Any, bounds: tuple[float, float]) -> Floats:
+    """A start that the prior excludes moves to just within its nearest edge."""
+    support = getattr(prior.support, "base_constraint", prior.support)
+    low = np.maximum(getattr(support, "lower_bound", -np.inf), bounds[0])
+    high = np.minimum(getattr(support, "upper_bound", np.inf), bounds[1])
+    if (low >= high).any():
+        raise InputError(f"The prior of {name} lies outside its bounds, {bounds[0]:g} to {bounds[1]:g}.")
+    margin = np.minimum(0.01, (high - low) / 10)
+    return np.where(value <= low, low + margin, np.where(value >= high, high - margin, value))
+
+
 def sample(
     target: Target, priors: dict[str, Any], key: Array, chains: int, warmup: int, draws: int, careful: bool
 ) -> tuple[dict[str, Floats], dict[str, Array]]:
     """Draws and sampler statistics, each with the axes (chain, draw)."""
     names = tuple(target.start)
-    start = [np.asarray(target.start[name], float) for name in names]
+    bounds = [target.bounds.get(name, (-np.inf, np.inf)) for name in names]
+    start = [
+        _inside(name, target.start[name], priors[name], ends)
+        for name, ends in zip(names, bounds, strict=True)
+    ]
+    moved = np.concatenate(
+        [np.ravel(new != target.start[name]) for name, new in zip(names, start, strict=True)]
+    )
     # Without a Hessian, begin with short steps and let warm-up find the scale.
     precision = (
         100 * np.eye(sum(value.size for value in start)) if target.precision is None else target.precision
@@ -136,8 +154,9 @@ def sample(
         target.likelihood,
         [jax.tree.map(lambda leaf: np.asarray(leaf, float), priors[name]) for name in names],
         start,
-        [np.array(target.bounds.get(name, (-np.inf, np.inf))) for name in names],
+        [np.array(ends) for ends in bounds],
         precision,
+        np.where(moved, 1.0, 1e-3),  # against an edge, the likelihood's slope sets a width of about 1
     )
     keys, size = jax.random.split(key, chains), 1 if batch_size(1) == 1 else chains
 

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from arviz_base import from_dict
-from arviz_stats.base import array_stats
 
 from ..models.arrays import Floats
 from ..models.compiling import compiled
 from ..models.cosmic_variance import CosmicVariance
-from ..models.curve import Curve
 from ..models.errors import InputError, whole_number
 from ..models.form import Form
 from ..models.joint import Joint
@@ -23,13 +21,13 @@ from ..models.stepwise import Stepwise
 from ..models.summary import LEVELS
 from . import nuts
 from .curves import form_search, spline_search
+from .diagnostics import column_of, find_problems, summarise
 from .fitting import fit as maximise
 from .normalisation import log_scales
 from .result import Fit
 from .runtime import Device, device_name, random_key, random_numbers, running_on
 from .targets import make_target
 
-R_HAT, ESS = 1.01, 400
 MAX_NUMBERS = 10**8  # chains x draws x parameters
 _EFFICIENCY = 0.2  # effective draws for each draw, below which a run is repeated with more care
 _AGREEMENT = 0.005  # in ln L, between the summary and the next, across the posterior
@@ -81,7 +79,7 @@ def sample_fit(
         for careful in [True] if target.precision is None else [False, True]:
             raw, stats = nuts.sample(target, chosen, key, chains, warmup, draws, careful)
             values = target.report(raw)
-            ess = _column(_summary(values), "ess_bulk")
+            ess = column_of(summarise(values), "ess_bulk")
             if not stats["diverging"].any() and not (ess < _EFFICIENCY * chains * draws).any():
                 break
         if not np.isfinite(stats["lp"]).any():
@@ -122,7 +120,7 @@ def sample_fit(
         device=device_name(),
         priors=json.dumps({name: _describe(prior) for name, prior in chosen.items()}),
     )
-    tree.attrs["problems"] = json.dumps([*problems, *_problems(fit, _summary(values), stats["diverging"])])
+    tree.attrs["problems"] = json.dumps([*problems, *find_problems(fit, raw, values, stats["diverging"])])
     if isinstance(fit.data, Sample):
         fit.data.cached(("sampled", fit.model.name, fit.log_likelihood), lambda: fit.model)
     return tree
@@ -161,94 +159,3 @@ def _accurate(fit: Fit, values: dict[str, Floats], level: int) -> bool:
         [point.loss for point in search.run(search.terms(k), extremes, steps=1)] for k in (level, level + 1)
     )
     return bool(np.allclose(coarse, fine, rtol=1e-12, atol=_AGREEMENT))
-
-
-def _summary(draws: dict[str, Floats]) -> dict[str, dict[str, Any]]:
-    summary = {}
-    for name, variable in draws.items():
-        values = np.moveaxis(variable, (0, 1), (-2, -1))
-        rows = values.reshape(-1, *values.shape[-2:])
-        # An empty or unconstrained bin is not sampled.
-        moves = np.ptp(rows, axis=(1, 2)) > 0
-        r_hat, ess = np.full((2, len(rows)), np.nan)
-        if moves.any():
-            r_hat[moves], ess[moves] = (
-                array_stats.rhat(rows[moves]),
-                array_stats.ess(rows[moves], method="bulk"),
-            )
-        low, high = np.quantile(rows, [0.158655, 0.841345], axis=(1, 2))
-        columns = {"mean": rows.mean((1, 2)), "sd": rows.std((1, 2), ddof=1), "low": low, "high": high}
-        columns |= {"r_hat": r_hat, "ess_bulk": ess}
-        summary[name] = {key: column if values.ndim > 2 else column.item() for key, column in columns.items()}
-    return summary
-
-
-def _column(summary: dict[str, dict[str, Any]], key: str) -> Floats:
-    return np.concatenate([np.ravel(row[key]) for row in summary.values()])
-
-
-def _problems(fit: Fit, summary: dict[str, dict[str, Any]], diverging: Floats) -> list[str]:
-    r_hat, ess = _column(summary, "r_hat"), _column(summary, "ess_bulk")
-    problems = []
-    if np.isnan(r_hat).all():
-        return ["The chains never moved. Check that the priors allow values that fit the data."]
-    if fit.status != "converged" and isinstance(fit.model, Curve):
-        problems.append(
-            f"The fit's status is {fit.status}, so the posterior depends on the priors. Prefer a simpler model."
-        )
-    if np.nanmax(r_hat) >= R_HAT:
-        problems.append(
-            f"The chains disagree (R-hat {np.nanmax(r_hat):.3f}, over {R_HAT}). Take more draws and warm-up; "
-            "if that does not help, the data do not constrain this model."
-        )
-    if np.nanmin(ess) <= ESS:
-        problems.append(f"There are only {np.nanmin(ess):.0f} effective draws, under {ESS}. Take more draws.")
-    if diverging.any():
-        problems.append(
-            f"{diverging.sum()} of {diverging.size} transitions diverged, so part of the posterior may be missed. "
-            "Give tighter priors, or use a simpler model."
-        )
-    return problems
-
-
-def diagnose(tree: xr.DataTree) -> dict[str, Any]:
-    """Each parameter's mean, sd, central 68% interval, R-hat and bulk ESS, and any problems in words."""
-    return {
-        "summary": _summary({str(name): v.to_numpy() for name, v in tree["posterior"].data_vars.items()}),
-        "divergences": int(tree["sample_stats"]["diverging"].sum()),
-        "problems": json.loads(tree.attrs["problems"]),
-    }
-
-
-def _named_model(tree: xr.DataTree) -> Model:
-    name, best = tree.attrs["model"], tree["best_fit"]
-    if name == "stepwise":
-        return Stepwise(edges=best["edges"].to_numpy())
-    if name == "spline":
-        knots = best["knot"].to_numpy()
-        return Spline(len(knots), span=(knots[0], knots[-1]))
-    if name == "cosmic_variance":
-        return CosmicVariance()
-    kinds = Form.__subclasses__()
-    for kind in kinds:
-        kinds += kind.__subclasses__()
-    for kind in reversed(kinds):
-        if name in (kind.class_name(), f"joint_{kind.class_name()}"):
-            return kind() if name == kind.class_name() else Joint(kind())
-    raise InputError(f"This posterior is of the form {name!r}. Define or import its class first.")
-
-
-def fit_of(tree: xr.DataTree, data: Any) -> Fit:
-    """The fit behind a posterior, which may have been loaded from a file."""
-    if not isinstance(tree, xr.DataTree) or "best_fit" not in tree:
-        raise InputError("Give the DataTree that phistar.posterior returned, and then its data.")
-    value = float(tree["best_fit"]["log_likelihood"])
-    key = ("sampled", tree.attrs["model"], value)
-    fit = maximise(
-        data.cached(key, lambda: _named_model(tree)) if isinstance(data, Sample) else _named_model(tree), data
-    )
-    if fit.n_data != tree.attrs["n_data"] or (
-        isinstance(data, Sample) and abs(fit.log_likelihood - value) > 0.01
-    ):
-        raise InputError("This posterior was not sampled from these data.")
-    return fit

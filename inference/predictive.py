@@ -15,10 +15,10 @@ from ..models.joint import Joint
 from ..models.sample import Sample
 from .goodness import observed_curve
 from .normalisation import curve_of, estimate, reference_range, shapes_at
-from .posterior import fit_of
 from .result import Fit
 from .runtime import Device, progress, random_key, running_on
 from .steps import constrained_sample
+from .trees import fit_of
 
 
 def thinned(tree: xr.DataTree, draws: int) -> dict[str, Floats]:

@@ -23,27 +23,40 @@ def scan_steps(sample: Sample) -> Fit:
     """Fit every number of bins and return the best, with the whole curve in `details["scan"]`."""
     bins = np.arange(2, min(most_bins(sample), MAX_BINS) + 1)
     grids = [paper_edges(sample.low.mag, sample.high.mag, k) for k in bins.tolist()]
-    squares = np.r_[0, np.cumsum(Binning.of(sample).galaxies.weight ** 2)] if sample.weighted else None
+    binning = Binning.of(sample)
+    squares = np.r_[0, np.cumsum(binning.galaxies.weight**2)] if sample.weighted else None
 
     def summarise(solution: StepSolution) -> tuple[float, float, bool]:
         layout, counts, penalty = solution.layout, solution.terms.counts, len(solution.layout.edges) - 2.0
         if squares is not None:  # the diagonal part of tr(J^-1 V), less the overall scale's
             excess = np.diff(squares[layout.starts])[layout.bins] / counts - 1
-            penalty += excess.sum() - excess @ counts / len(sample)
+            penalty += excess.sum() - excess @ counts / len(sample) + binning.overfit(layout)
         return solution.log_likelihood, penalty, solution.converged and len(layout.components[0]) > 1
 
     values, penalties, usable = map(
         np.array, zip(*solve_steps(sample, grids, exact=False, keep=summarise), strict=True)
     )
+    # Bins that hold unequal numbers of the rounded values fit that pattern, which gains about
+    # N (step / width)^2 / 6 in 2 ln L. Choose among those for which this is under half of AIC's penalty.
+    most = bins[-1]
+    if binning.rounding:
+        most = int(
+            np.clip(6 * ((sample.high.mag - sample.low.mag) / binning.rounding) ** 2 / len(sample), 2, most)
+        )
     fits = []
-    for row in np.lexsort([penalties - values, ~usable])[: _REFITS if sample.weighted else 1]:
+    for row in np.lexsort([penalties - values, ~usable, bins > most])[: _REFITS if sample.weighted else 1]:
         fits.append(fit_steps(Stepwise(bins[row]).resolve(sample), sample))
         values[row], penalties[row] = fits[-1].log_likelihood, fits[-1].penalty
     best = min(fits, key=lambda fit: (fit.status != "converged", fit.aic))
     aic = 2 * (penalties - values)
     curve = {"bins": bins, "log_likelihood": values, "aic": aic, "aic_eep": aic + 2, "converged": usable}
     notes = best.notes
-    if best.bins == bins[-1]:
+    if most < bins[-1]:
+        notes += (
+            f"The magnitudes are rounded to {binning.rounding:.2g}. More than {most} bins would fit the rounding, "
+            "so no more are chosen. The spline is a fairer yardstick.",
+        )
+    elif best.bins == bins[-1]:
         notes += (
             f"AIC is least at the most bins that {len(sample)} galaxies allow ({best.bins}): it has no minimum.",
         )

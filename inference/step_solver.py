@@ -115,7 +115,10 @@ def _solve(
     binning = Binning.of(sample)
     layouts = [binning.lay_out(edges) for edges in grids]
     terms = [binning.terms(layout, exact) for layout in layouts]
-    starts = [_start(layout, each, exposure) for layout, each in zip(layouts, terms, strict=True)]
+    if exact:  # the summary's maximum is all but the same, and much cheaper to find
+        starts = [solution.log_masses for solution in _solve(sample, grids, exposure, False, size)]
+    else:
+        starts = [_start(layout, each, exposure) for layout, each in zip(layouts, terms, strict=True)]
     slots = standard_size(max(most_bins(sample), *map(len, starts)), 256)
     found = map(np.asarray, _maximise_batch(_pack(terms, starts, slots, size)))
     return [

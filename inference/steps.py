@@ -104,10 +104,12 @@ def fit_steps(model: Stepwise, sample: Sample) -> Fit:
     layout, widths, bins = solution.layout, np.diff(edges), len(edges) - 1
     log_masses, log_covariance, excess = _polish(solution, sample.weighted)
 
+    excess += Binning.of(sample).overfit(layout)
+
     main = layout.components[0]
     masses = np.exp(log_masses)
     masses /= masses[: len(main)].sum()
-    exposures = _exposures(sample, solution, masses)
+    exposures = np.ones(bins) if layout.members.all() else _exposures(sample, solution, masses)
     empty = (layout.members == 0) & (exposures > 0)
     phi, upper_limits = np.full((2, bins), np.nan)
     phi[main], phi[empty] = masses[: len(main)] / widths[main], 0.0

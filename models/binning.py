@@ -17,6 +17,8 @@ from .sample import Sample
 from .stepwise import just_inside, mass_between
 from .windows import find_lines, log_width, sort_onto, sum_log_widths
 
+HEAVY = 5.0  # times the mean weight
+
 
 class StepTerms(NamedTuple):
     """ln L = sum of counts ln(mass) - sum of weight ln(mass from low to high) + constant.
@@ -99,6 +101,32 @@ class Binning:
     @classmethod
     def of(cls, sample: Sample) -> "Binning":
         return sample.cached("binning", lambda: cls(sample))
+
+    @cached_property
+    def rounding(self) -> float:
+        """The step to which the magnitudes are rounded, if most of them tie; else 0."""
+        gaps = np.diff(self.galaxies.mag)
+        gaps = gaps[gaps > 1e-5]
+        if not 0 < len(gaps) < len(self.galaxies.mag) / 2:
+            return 0.0
+        steps = gaps / gaps.min()
+        return float(gaps.min()) if np.allclose(steps, np.round(steps), atol=0.02) else 0.0
+
+    @cached_property
+    def _heavy(self) -> Ints:
+        return np.flatnonzero(self.galaxies.weight > HEAVY)
+
+    def overfit(self, layout: Layout) -> float:
+        """What tr(J^-1 V) misses: it is first order, and a heavy galaxy can raise its own bin far beyond that.
+
+        This is the rest of the loss in predicting each heavy galaxy from the others in its bin, or from one.
+        """
+        own, weight = (
+            np.searchsorted(layout.starts, self._heavy, side="right") - 1,
+            self.galaxies.weight[self._heavy],
+        )
+        others = np.maximum(np.diff(self._weight_sums[layout.starts])[own] - weight, 1.0)
+        return float((weight * (np.log1p(weight / others) - weight / (others + weight))).sum())
 
     def lay_out(self, edges: Floats) -> Layout:
         mag, bright, faint, _ = self.galaxies

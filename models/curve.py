@@ -8,6 +8,7 @@ It is conditional on each galaxy's distance, so the normalisation and clustering
 import abc
 from typing import ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -108,7 +109,13 @@ class Convolved(Curve):
 
     curve: Curve
     sigma: Array
+    order: int = eqx.field(static=True)
     smooth = True
+
+    @classmethod
+    def of(cls, curve: Curve, sigma: float) -> "Convolved":
+        """A wider Gaussian needs more nodes to resolve a sharp knee."""
+        return cls(curve, np.asarray(sigma), 16 if sigma <= 0.35 else 48 if sigma <= 0.6 else 160)
 
     def unpack(self, x: Array) -> dict[str, Array]:
         return self.curve.unpack(x)
@@ -129,7 +136,9 @@ class Convolved(Curve):
 
         mode, precision = jax.lax.fori_loop(0, 12, climb, (jnp.zeros_like(mag), jnp.ones_like(mag)))
         mode, width = jax.lax.stop_gradient((mode, precision**-0.5))
-        nodes, weights = (a.reshape(-1, *[1] * jnp.ndim(mag)) for a in np.polynomial.hermite_e.hermegauss(16))
+        nodes, weights = (
+            a.reshape(-1, *[1] * jnp.ndim(mag)) for a in np.polynomial.hermite_e.hermegauss(self.order)
+        )
         u = mode[None] + width[None] * nodes
         values = self.curve.log_phi(params, mag[None] + self.sigma * u) + (nodes**2 - u**2) / 2
         return jax.nn.logsumexp(values + np.log(weights / weights.sum()), axis=0) + jnp.log(width)

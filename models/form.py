@@ -38,9 +38,16 @@ class Form(Curve):
         """The parameters' starts and bounds for this sample."""
         return {name: parameter.place(sample) for name, parameter in self.parameters.items()}
 
-    def pack(self, params: Params) -> tuple[Curve, Floats]:
+    def _require(self, params: Params) -> None:
         if missing := [name for name in self.parameters if name not in params]:
             raise InputError(f"{self.name} needs a value for {' and '.join(missing)}.")
+
+    def log_likelihood(self, params: Params, data: Sample) -> Array:
+        self._require(params)
+        return super().log_likelihood(params, data)
+
+    def pack(self, params: Params) -> tuple[Curve, Floats]:
+        self._require(params)
         return self, np.stack([as_floats(name, params[name]) for name in self.parameters], axis=-1)
 
     def unpack(self, x: Array) -> dict[str, Array]:
@@ -68,4 +75,4 @@ class Form(Curve):
             raise InputError(
                 f"{self.name} has breakpoints, so it cannot be convolved with a magnitude error."
             )
-        return Convolved(self, np.asarray(sample.mag_error))
+        return Convolved.of(self, sample.mag_error)

@@ -17,7 +17,9 @@ from .arrays import Array, Floats, Params, standard_size
 
 PANELS = 64
 _ABSCISSAE, _WEIGHTS = np.polynomial.legendre.leggauss(12)
-_TAIL = 0.6 * np.cumsum(2.0 ** np.arange(10))[::-1]  # mag; the last reaches 614, where x still fits a float
+_TAIL = np.r_[
+    6e5, 6e4, 6e3, 0.6 * np.cumsum(2.0 ** np.arange(10))[::-1]
+]  # mag; the outermost suit power laws only
 _MARGIN = 3.0  # mag of even panels beyond the brightest galaxy
 _WIDEST = 0.5  # mag
 _EFOLDS = 20.0  # of a steep segment that are integrated

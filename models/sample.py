@@ -17,6 +17,8 @@ from .summary import LEVELS, PER_GALAXY, Terms, make_terms
 T = TypeVar("T")
 
 ROUNDING = 1e-9  # mag; how far rounding may put a galaxy outside its window, and the narrowest window
+MAX_ERROR = 1.0  # mag
+MAX_WEIGHT_RATIO = 1e8
 MAX_SPAN = 100.0  # mag, from the brightest galaxy to the faintest limit
 
 
@@ -100,10 +102,16 @@ class Sample(Shown):
             raise InputError(f"abs_mag must list one value a galaxy, but has shape {self.abs_mag.shape}.")
         self.abs_faint = self._column("abs_faint", abs_faint)
         self.abs_bright = None if abs_bright is None else self._column("abs_bright", abs_bright)
+        if any(getattr(each, "dtype", None) == np.float32 for each in (abs_mag, abs_faint, abs_bright)):
+            # A galaxy at its limit may have been rounded across it.
+            inside = self.abs_mag.clip(self.abs_bright, self.abs_faint)
+            self.abs_mag = as_floats(
+                "abs_mag", np.where(abs(inside - self.abs_mag) < 4e-6, inside, self.abs_mag)
+            )
         self.weights = None if weights is None else self._column("weights", weights)
         error = as_floats("mag_error", mag_error)
-        if error.ndim or not 0 <= error <= 2:
-            raise InputError("mag_error must be one number from 0 to 2 mag.")
+        if error.ndim or not 0 <= error <= MAX_ERROR:
+            raise InputError(f"mag_error must be one number from 0 to {MAX_ERROR:g} mag.")
         self.mag_error = float(error)
         self.survey, self.regions, self.origin = survey, regions, origin or Origin()
         self._cache: dict[Hashable, Any] = {}
@@ -135,6 +143,11 @@ class Sample(Shown):
         self.weighted = bool(self.high.weight > self.low.weight)
         self.brightest_limit = self.low.bright
         self.two_limits = bool(self.high.bright > -np.inf)
+        if self.high.weight > MAX_WEIGHT_RATIO * self.low.weight:
+            raise InputError(
+                f"The weights run from {self.low.weight:g} to {self.high.weight:g}, over {MAX_WEIGHT_RATIO:g} times "
+                "as much. A weight is 1 / completeness."
+            )
         if self.high.faint - self.low.mag > MAX_SPAN:
             raise InputError(
                 f"The brightest galaxy ({self.low.mag:g}) and the faintest limit ({self.high.faint:g}) are more "

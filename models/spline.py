@@ -6,10 +6,11 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Floats, Params, as_floats, padded, standard_size
-from .curve import Curve
+from .arrays import Array, Floats, Params, as_floats, padded, require_float64, standard_size
+from .curve import Curve, require_sample
 from .errors import InputError, whole_number
 from .sample import Sample
+from .summary import galaxy_block
 
 MIN_KNOTS, MAX_KNOTS = 3, 32
 
@@ -72,11 +73,10 @@ class Spline(Curve):
 
     def __init__(self, knots: int | None = None, *, span: Any = None) -> None:
         self.knots = None if knots is None else whole_number("knots", knots, MIN_KNOTS, MAX_KNOTS)
-        self.span = None if span is None else (float(span[0]), float(span[1]))
-        if self.span and not -np.inf < self.span[0] < self.span[1] < np.inf:
-            raise InputError(
-                f"A spline must span a range of magnitudes, from bright to faint, not {self.span}."
-            )
+        ends = np.arange(2.0) if span is None else as_floats("span", span)
+        if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
+            raise InputError(f"A spline must span two magnitudes, from bright to faint, not {span}.")
+        self.span = None if span is None else (float(ends[0]), float(ends[1]))
 
     def resolve(self, sample: Sample, knots: int | None = None) -> "Spline":
         """The same spline with its knots placed."""
@@ -115,9 +115,16 @@ class Spline(Curve):
 
     def log_likelihood(self, params: Params, data: Sample) -> Array:
         """ln L; minus infinity if phi does not fall towards an open bright end."""
-        placed = (
-            self.resolve(data, len(params["ln_phi"])) if isinstance(data, Sample) and data.concrete else self
-        )
-        value = Curve.log_likelihood(placed, params, data)
+        require_sample(self, data)
+        knots = len(params["ln_phi"])
+        placed: Spline | SplineBasis
+        if data.concrete or self.span:
+            placed = self.resolve(data, knots)
+            value = Curve.log_likelihood(placed, params, data)
+        else:  # the knots follow the traced magnitudes
+            require_float64(params, data.abs_mag)
+            unit, low = SplineBasis.on(np.linspace(0, 1, knots)), data.abs_mag.min()
+            placed = SplineBasis(low + unit.positions * (data.abs_mag.max() - low), unit.table)
+            value = placed.block_sum(params, data.fine_mesh, galaxy_block(data.galaxies(), data.two_limits))
         at_end, beyond = placed.log_phi(params, placed.positions[0] - np.arange(2.0))
         return jnp.where((beyond >= at_end) & jnp.isinf(data.brightest_limit), -jnp.inf, value)

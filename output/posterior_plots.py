@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.ndimage import gaussian_filter
 
-from ..inference.posterior import fit_of
 from ..inference.predictive import curve_draws, replicated_counts
 from ..inference.result import Fit
 from ..inference.runtime import Device, running_on
+from ..inference.trees import fit_of
 from ..models.arrays import Floats
 from ..models.cosmic_variance import CosmicVariance
 from ..models.errors import InputError, whole_number

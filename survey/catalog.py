@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..models.arrays import Floats, as_floats, slices
 from ..models.errors import InputError, whole_number
 from ..models.geometry import FULL_SKY, Survey
-from ..models.sample import Origin, Regions, Sample
+from ..models.sample import MAX_ERROR, Origin, Regions, Sample
 from . import depth, mixups, strays, units
 from .columns import Table
 from .cosmology import line_of_sight, polynomial_text
@@ -157,6 +157,7 @@ def read_catalog(
     )
     strays.check(galaxies, sight)
     notes += depth.check(galaxies, survey, cuts, scales["light"])
+    depth.check_rounding(survey, cuts)
     return Sample(
         galaxies["abs_mag"],
         galaxies["abs_faint"],
@@ -221,7 +222,7 @@ def _checked(given: dict[str, Any], place: str, light: str) -> dict[str, Any]:
             cuts[name] = str(value)
         else:
             cuts[name] = number(
-                name, value, *{"area": (1e-8, math.ceil(FULL_SKY)), "mag_error": (0, 2)}.get(name, ())
+                name, value, *{"area": (1e-8, math.ceil(FULL_SKY)), "mag_error": (0, MAX_ERROR)}.get(name, ())
             )
     faint, bright = cuts[limit], cuts.get("bright_limit")
     fixed = isinstance(faint, float) and isinstance(bright, float)

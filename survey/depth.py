@@ -132,3 +132,26 @@ def check(
             f"The galaxies start abruptly at {real}. If brighter ones were left out, give --bright-limit {real}."
         ]
     return []
+
+
+def check_rounding(survey: Survey, cuts: Mapping[str, Any]) -> None:
+    """Stop if magnitudes are so coarsely rounded that the limit is off by enough to bias the fit by its error.
+
+    A catalogue cut on rounded values really ends half a step beyond the last of them.
+    """
+    if "mag" not in cuts or survey.mag_faint.ndim:
+        return
+    size, limit = len(survey.mag), float(survey.mag_faint)
+    some = thin(size)
+    values, counts = np.unique(survey.mag[some].round(4), return_counts=True)
+    # A last value with half the galaxies of the one before was cut before it was rounded, which is harmless.
+    if len(values) < 3 or counts[-2] < 50 or counts[-1] < 0.75 * counts[-2]:
+        return
+    step = values[-1] - values[-2]
+    real = values[-1] + step / 2
+    misplaced = abs(real - limit) / step * counts[-1] * size / len(some)
+    if misplaced > 2 * math.sqrt(size) and limit - values[-1] < step:  # then the bias is about one error
+        raise InputError(
+            f"The magnitudes are rounded to {step:.2g} and {counts[-1] / len(some):.1%} of them are {values[-1]:g}, so "
+            f"the catalogue really ends at {real:g}, not {limit:g}, which would bias the fit. Give --mag-limit {real:g}."
+        )

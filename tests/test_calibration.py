@@ -22,9 +22,13 @@ def test_goodness_of_fit_rejects_the_wrong_form_and_not_the_right_one():
     assert ps.goodness_of_fit(ps.fit(right, survey(10_000, "two")), 49)["p_value"] == 0.02
 
 
-@pytest.mark.parametrize("model", [ps.Spline(6), ps.Stepwise(40)], ids=["spline", "steps"])
-def test_flexible_models_pass_the_goodness_of_fit(model):
-    assert ps.goodness_of_fit(ps.fit(model, survey(1000, "two")), 39)["p_value"] > 0.05
+def test_goodness_of_fit_of_splines_and_steps():
+    smooth = survey(2000, "two")
+    assert ps.goodness_of_fit(ps.fit(ps.Spline(6), smooth), 39)["p_value"] > 0.05
+    steps = ps.fit(ps.Stepwise(8), smooth)
+    assert ps.goodness_of_fit(steps, 19)["p_value"] == 0.05
+    stepped = reference.read_mock(ps.mock(steps.model, steps.params, 2000))
+    assert ps.goodness_of_fit(ps.fit(steps.model, stepped), 19)["p_value"] > 0.05
 
 
 def test_delta_aic_is_calibrated_on_mocks_of_the_null():

@@ -273,6 +273,8 @@ def test_fits_leave_the_global_precision_alone_and_return_numpy():
             "cannot be convolved",
         ),
         (lambda: ps.Stepwise(10**9), "from 2 to 8000"),
+        (lambda: ps.Spline(5, span=3), "span two magnitudes"),
+        (lambda: ps.fit(ps.Spline(32), survey(10)), "cannot fix 32 knots"),
         (lambda: ps.Spline(2), "from 3 to 32"),
         (lambda: ps.Parameter(1, 2, 3), "low < start < high"),
     ],
@@ -280,3 +282,32 @@ def test_fits_leave_the_global_precision_alone_and_return_numpy():
 def test_bad_requests_name_the_cause(call, message):
     with pytest.raises(ps.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (lambda params, mag: np.exp(mag), "TracerArrayConversionError"),
+        (lambda params, mag: params["slop"] * mag, "KeyError: 'slop'"),
+        (lambda params, mag: params["slope"], "one value for each"),
+    ],
+)
+def test_a_mistake_in_a_form_does_not_stop_the_other_models(body, message):
+    mistaken = type("Mistaken", (Confined,), {"log_phi": lambda self, params, mag: body(params, mag)})
+    comparison = ps.compare(survey(1000), [mistaken(), "schechter"])
+    assert (comparison.best, comparison.fits["mistaken"].status) == ("schechter", "failed")
+    assert message in comparison.fits["mistaken"].notes[0]
+
+
+@pytest.mark.parametrize("sigma", [0.35, 0.6, 1.0])
+def test_the_convolution_resolves_a_sharp_knee(sigma, x64):
+    params = {"alpha": -1.2, "beta": -8.0, "m_star": -21.0}
+    mag, offsets = np.linspace(-26, -18, 81), np.linspace(-12, 14, 20_001)
+    terms = reference.double_power_law(mag[:, None] + offsets, **params) - (offsets / sigma) ** 2 / 2
+    expected = np.logaddexp.reduce(terms, axis=1) + np.log(26 / 20_000 / sigma / np.sqrt(2 * np.pi))
+    curve = ps.DoublePowerLaw().observed(ps.Sample([-20.0], -19, mag_error=sigma))
+    np.testing.assert_allclose(jax.jit(curve.log_phi)(params, mag), expected, atol=1e-4, rtol=0)
+
+
+def test_small_samples_carry_a_caution():
+    assert any("With 20 galaxies" in note for note in ps.fit(ps.Schechter(), survey(20)).notes)

@@ -96,8 +96,8 @@ def test_the_likelihood_is_right_at_any_parameters_and_zero_point(alpha, m_star,
 
 
 def test_a_shallow_power_law_keeps_its_open_tail():
-    sample, params = ps.Sample([-21.0], -20.0), {"alpha": -1.1, "beta": -1.1, "m_star": -20.0}
-    slope = 0.1 * reference.C
+    sample, params = ps.Sample([-21.0], -20.0), {"alpha": -1.002, "beta": -1.002, "m_star": -20.0}
+    slope = 0.002 * reference.C
     assert LIKELIHOODS["double_power_law"](params, sample) == pytest.approx(np.log(slope) - slope, abs=1e-7)
 
 
@@ -183,6 +183,7 @@ def test_single_precision_is_refused():
         (([-20, -21], [-19, -19, -19]), "one number or 2"),
         (([-20, -21], -19, None, [1, 0]), "weight is not a positive"),
         (([-20, -9999], -19), "placeholders"),
+        (([-20, -21], -19, None, [1, 1e-18]), "The weights run from"),
         (([], -19), "one value a galaxy"),
         ((["bright"], -19), "must hold numbers"),
     ],
@@ -197,3 +198,18 @@ def test_a_sample_does_not_follow_later_changes_to_its_input():
     sample = ps.Sample(mag, -19)
     mag[0] = -25
     assert sample.abs_mag[0] == -20
+
+
+def test_a_float32_galaxy_at_its_limit_is_kept():
+    assert ps.Sample(np.float32([-20, -18.3]), -18.3).abs_mag[1] == -18.3
+
+
+def test_an_unplaced_spline_takes_the_sample_as_an_argument():
+    sample, params = survey(300), {"ln_phi": np.array([-6.0, -1, 0, 0.3, 0.5])}
+    traced = jax.jit(ps.Spline(5).log_likelihood)(params, sample)
+    assert traced == pytest.approx(direct(ps.Spline(5), params, sample), abs=1e-6)
+
+
+def test_a_missing_parameter_is_named():
+    with pytest.raises(ps.InputError, match="needs a value for m_star"):
+        ps.Schechter().log_likelihood({"alpha": -1.0}, survey(10))

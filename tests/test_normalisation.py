@@ -172,3 +172,22 @@ def test_without_an_area_there_is_only_a_shape():
 def test_bad_mocks_name_the_cause(arguments, options, message):
     with pytest.raises(ps.InputError, match=message):
         ps.mock(ps.Schechter(), *arguments, **options)
+
+
+def test_steps_give_no_density_beyond_their_bins():
+    sample = read_mock(ps.mock(ps.Schechter(), PARAMS, area=50), area=50)
+    fit = ps.fit(ps.Stepwise(10), sample, density_range=(-10, -8))
+    assert np.isnan(fit.density["number"]) and any("cover only" in note for note in fit.notes)
+    assert ps.estimate(fit, []).phi.shape == (0,) and ps.estimate(fit, np.full((2, 3), -20)).phi.shape == (
+        2,
+        3,
+    )
+
+
+def test_a_limit_that_rounding_has_moved_is_caught():
+    catalogue = ps.mock(ps.Schechter(), TRUTH, 50_000, mag_limit=17.65).round({"mag": 1}).query("mag < 17.65")
+    with pytest.raises(ps.InputError, match=r"rounded to 0\.1 .* --mag-limit 17\.65"):
+        read_mock(catalogue)
+    fit = ps.fit(ps.Schechter(), read_mock(catalogue, mag_limit=17.65))
+    assert fit.params["alpha"] == pytest.approx(-1.2, abs=3 * fit.errors["alpha"])
+    assert len(read_mock(ps.mock(ps.Schechter(), TRUTH, 50_000).round({"mag": 1}))) == 50_000

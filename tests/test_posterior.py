@@ -15,10 +15,11 @@ from scipy import stats
 
 import phistar as ps
 from phistar.inference import nuts
-from phistar.inference.posterior import SamplingWarning, fit_of
+from phistar.inference.posterior import SamplingWarning
 from phistar.inference.predictive import curve_draws, replicated_counts
 from phistar.inference.runtime import random_key, running_on
 from phistar.inference.targets import make_target
+from phistar.inference.trees import fit_of
 
 SHAPE_PRIORS = {"alpha": dist.Normal(-1.2, 0.3), "m_star": dist.Normal(-20.5, 0.3)}
 FIELD_PRIORS = {"mu": dist.Normal(0.0, 1.0), "sigma_v": dist.HalfNormal(0.3)}
@@ -149,10 +150,10 @@ def test_posteriors_of_flexible_and_joint_models_predict_the_data():
         ps.Schechter(), {**TRUTH, "phi_star": 0.01}, area=120, fields=12, sigma_v=0.2, bright_limit=14
     )
     sample = read_mock(catalogue, field="field", field_area=10, bright_limit=14)
-    comparison = ps.compare(sample, ["schechter", ps.Spline(5), ps.Stepwise(12)], posterior=True)
+    comparison = ps.compare(sample, ["schechter", ps.Spline(5), ps.Stepwise(30)], posterior=True)
     assert comparison.table["elpd_diff"].max() == 0
     fits, edges = comparison.fits | {"joint": comparison.joint}, comparison.fits["stepwise"].edges
-    mags, observed = (edges[1:] + edges[:-1])[3:8] / 2, np.histogram(sample.abs_mag, edges)[0]
+    mags, observed = (edges[1:] + edges[:-1])[8:18] / 2, np.histogram(sample.abs_mag, edges)[0]
     for name, tree in comparison.posteriors.items():
         assert healthy(tree), name
         assert tree["posterior"]["phi_star"].std() == pytest.approx(fits[name].errors["phi_star"], rel=0.25)
@@ -207,3 +208,18 @@ def test_defaults_sample_the_real_data(real_data):
     for model, data in [*cases, (ps.Stepwise(25), sdss)]:
         assert healthy(ps.posterior(model, data)), model.name
     assert ps.goodness_of_fit(ps.fit(ps.Schechter(), sdss), 99)["p_value"] == 0.01
+
+
+def test_a_prior_that_excludes_the_maximum_is_sampled_at_its_edge():
+    fields = ps.Fields.from_ln(np.random.default_rng(0).normal(0, 0.3, 40), 0.1)
+    axes = {"mu": np.arange(0.5005, 0.9, 0.001), "sigma_v": np.arange(0.0025, 1.5, 0.005)}
+    mu, sigma = axes["mu"][:, None, None], axes["sigma_v"][None, :, None]
+    grid = stats.norm.logpdf(fields.x, mu, np.hypot(sigma, 0.1)).sum(-1) - np.log1p(sigma**2)[..., 0]
+    agrees_with_grid(ps.posterior(ps.CosmicVariance(), fields, {"mu": dist.Uniform(0.5, 100.0)}), axes, grid)
+    with pytest.raises(ps.InputError, match="outside its bounds"):
+        ps.posterior(ps.CosmicVariance(), fields, {"sigma_v": dist.Uniform(-2.0, -1.0)})
+
+
+def test_loo_takes_galaxies_whose_window_lies_in_one_step():
+    row = ps.compare(survey(300), "stepwise", bins=2, posterior=True).table.loc["stepwise"]
+    assert -2 * row["elpd_loo"] == pytest.approx(row["aic"], abs=3)

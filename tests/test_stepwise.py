@@ -67,7 +67,9 @@ def test_gaps_give_the_supremum_and_unconstrained_bins(seed, n, bins, width):
     assert fit.counts[measured].sum() == np.bincount(labels, fit.counts).max()
     assert np.isnan(fit.params["phi"][~fit.constrained]).all()
     assert np.nansum(fit.params["phi"] * np.diff(fit.edges)) == pytest.approx(1)
-    assert bool(fit.notes) == (fit.counts[measured].sum() < n or measured.sum() == 1)
+    assert any("ties" in note or "tied" in note for note in fit.notes) == (
+        fit.counts[measured].sum() < n or measured.sum() == 1
+    )
 
 
 def test_an_empty_bin_has_an_upper_limit():
@@ -140,3 +142,20 @@ def test_a_weighted_scan_ends_on_an_exact_penalty():
         == pytest.approx(scan.table["aic"].min())
     )
     assert scan.table["aic"][3] == pytest.approx(ps.fit(ps.Stepwise(5), sample).aic, abs=1.0)
+
+
+def test_rounded_magnitudes_do_not_make_the_steps_win():
+    grid = np.linspace(-25, -17.95, 7051)
+    cumulative = np.cumsum(np.exp(reference.schechter(grid, **reference.TRUTH)))
+    mag = np.interp(np.random.default_rng(0).uniform(0, cumulative[-1], 2000), cumulative, grid)
+    comparison = ps.compare(ps.Sample(mag.round(1), -17.95), "schechter,stepwise")
+    assert comparison.best == "schechter"
+    assert any("rounded to 0.1" in note for note in comparison.fits["stepwise"].notes)
+
+
+def test_one_heavy_weight_is_named_and_does_not_make_the_steps_win():
+    for seed in range(5):
+        sample = survey(2000, seed=seed).replaced(weights=np.where(np.arange(2000) == 5, 300.0, 1.0))
+        comparison = ps.compare(sample, "schechter,stepwise")
+        assert comparison.best == "schechter"
+        assert any("weights of row 6" in note for note in comparison.fits["schechter"].notes)
