@@ -12,7 +12,7 @@ demo: $(VENV)/.with-base
 	$(BIN)/phistar demo --out demo-output
 
 test: $(VENV)/.with-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: types
 	$(BIN)/ruff check .

@@ -82,7 +82,7 @@ def bootstrap():
 
 
 def per_galaxy_nuts(data, start):
-    """Effective draws a second of NumPyro's NUTS on the sum over galaxies, from a short run at the maximum."""
+    """Effective draws a second of NumPyro's NUTS on the sum over galaxies, from the same start and mass matrix."""
     import numpyro
     from arviz_stats.base import array_stats
 
@@ -102,9 +102,13 @@ def per_galaxy_nuts(data, start):
         numpyro.factor("galaxies", PerGalaxy().log_likelihood(params, sample))
 
     kernel = numpyro.infer.NUTS(
-        model, dense_mass=True, init_strategy=numpyro.infer.init_to_value(values=start)
+        model,
+        inverse_mass_matrix={tuple(start): ps.fit(ps.Schechter(), sample).covariance},
+        dense_mass=[tuple(start)],
+        adapt_mass_matrix=False,
+        init_strategy=numpyro.infer.init_to_value(values=start),
     )
-    chain = numpyro.infer.MCMC(kernel, num_warmup=150, num_samples=375, progress_bar=False)
+    chain = numpyro.infer.MCMC(kernel, num_warmup=160, num_samples=400, progress_bar=False)
     with jax.enable_x64(True):
         time = seconds(lambda: (chain.run(jax.random.key(0)), jax.block_until_ready(chain.get_samples())))
     return min(array_stats.ess(np.asarray(draws)[None]) for draws in chain.get_samples().values()) / time

@@ -79,10 +79,12 @@ def _dominant(search: Search, point: Point, covariance: Floats) -> list[str]:
     inverse = np.linalg.inv(point.hessian)
     precision = np.linalg.inv(covariance)
 
-    def shift(galaxy: int) -> float:
-        step = inverse @ search.pull(point.x, galaxy)
+    def shift(*galaxies: int) -> float:
+        step = inverse @ search.pull(point.x, galaxies)
         return float(np.sqrt(abs(step @ precision @ step)))
 
+    if shift(*search.sample.extremes) < 0.5:  # the usual case, settled by one evaluation
+        return []
     for sign, extreme in zip((1, -1), search.sample.extremes, strict=True):
         if shift(extreme) > 1:
             nearest = np.argpartition(sign * mag, min(20, len(mag)) - 1)[:20]

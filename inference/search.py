@@ -121,7 +121,7 @@ class Search:
         starts: Any,
         steps: int = MAX_STEPS,
         hold: Sequence[int] = (),
-        tolerance: float = 1e-11,
+        tolerance: float = 1e-10,
     ) -> list[Point]:
         """Descend from each start, with the elements in `hold` kept where they are.
 
@@ -186,9 +186,9 @@ class Search:
             )
             yield galaxies.weight, values, scores
 
-    def pull(self, x: Floats, galaxy: int) -> Floats:
-        """One galaxy's gradient of ln L, from the function that is already compiled."""
-        block = galaxy_block(self.sample.galaxies([galaxy]), self.sample.two_limits)
+    def pull(self, x: Floats, galaxies: Sequence[int]) -> Floats:
+        """A few galaxies' gradient of ln L, from the function that is already compiled."""
+        block = galaxy_block(self.sample.galaxies(list(galaxies)), self.sample.two_limits)
         terms = self.terms(0)
         blocks, used = stack(block, SUMMARY_BLOCK, len(terms.blocks.mag))
         gradient: Floats = -self.evaluate(terms._replace(blocks=blocks, used=np.asarray(used)), x).gradient

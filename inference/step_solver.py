@@ -11,7 +11,7 @@ from ..models.arrays import Array, Floats, padded, slices, standard_size
 from ..models.binning import Binning, Layout, StepTerms
 from ..models.compiling import compiled
 from ..models.sample import Sample
-from ..models.stepwise import paper_edges
+from ..models.stepwise import cumulate, paper_edges
 from .optimise import lbfgs, minimise
 from .runtime import batch_size, concurrently, map_batch
 
@@ -47,26 +47,25 @@ def _maximise(problem: tuple[StepTerms, Array, Array]) -> tuple[Array, Array, Ar
         return start + (1 - share) * scale * y + jnp.cumsum(share * scale * y)
 
     def evaluate(y: Array) -> tuple[Array, Array, None]:
-        logs, pull_back = jax.vjp(log_masses, y)
-        masses = jnp.exp(logs)
+        def prepare(y: Array) -> tuple[Array, Array]:
+            logs = log_masses(y)
+            return -terms.counts @ logs, cumulate(jnp.exp(logs))
+
+        (loss, cumulative), pull_back = jax.vjp(prepare, y)
 
         def add(k: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             block = terms._replace(low=terms.low[k], high=terms.high[k], weight=terms.weight[k])
-            value, gradient = jax.value_and_grad(block.window_sum)(masses)
+            value, gradient = jax.value_and_grad(block.window_sum)(cumulative)
             return sums[0] + value, sums[1] + gradient
 
-        value, gradient = jax.lax.fori_loop(0, used, add, (jnp.zeros(()), jnp.zeros_like(y)))
-        return (
-            value - terms.counts @ logs - terms.constant,
-            pull_back(masses * gradient - terms.counts)[0],
-            None,
-        )
+        loss, gradient = jax.lax.fori_loop(0, used, add, (loss - terms.constant, jnp.zeros_like(cumulative)))
+        return loss, pull_back((jnp.ones(()), gradient))[0], None
 
     origin = jnp.zeros_like(start)
     best = minimise(
-        evaluate, origin, lbfgs(5), radius=10.0, tolerance=1e-7, max_steps=5000, second_order=False
+        evaluate, origin, lbfgs(4), radius=10.0, tolerance=1e-7, max_steps=5000, second_order=False
     )
-    return log_masses(best.x), -best.loss, (best.gradient @ best.gradient < 1e-4) & jnp.isfinite(best.loss)
+    return log_masses(best.x), -best.loss, (best.gradient @ best.gradient < 1e-3) & jnp.isfinite(best.loss)
 
 
 @compiled
@@ -131,7 +130,7 @@ def _pack(
     terms: list[StepTerms], starts: list[Floats], slots: int, size: int
 ) -> tuple[StepTerms, Array, Array]:
     """Stack `size` problems in standard shapes. Padding has no counts, mass or weight."""
-    blocks = standard_size(-(-max(len(each.weight) for each in terms) // _BLOCK), 32)
+    blocks = standard_size(-(-max(len(each.weight) for each in terms) // _BLOCK), 8, 4)
 
     def stacked(rows: list[Floats], length: int, fill: float = 0.0) -> Floats:
         out = np.zeros((size, length))

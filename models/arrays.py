@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -48,6 +49,17 @@ def as_floats(name: str, values: Any) -> Floats:
 def _frozen(array: Floats) -> bool:
     base = array.base
     return not array.flags.writeable and (not isinstance(base, np.ndarray) or _frozen(base))
+
+
+def look_up(table: Array, index: Array) -> Array:
+    """`table[index]` on the device, without the cost of handling negative indices."""
+    return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def interpolate(table: Array, place: Array) -> Array:
+    """A table's linear interpolation at fractional indices, on the device."""
+    index = jnp.minimum(place.astype(jnp.int32), len(table) - 2)
+    return (index + 1 - place) * look_up(table, index) + (place - index) * look_up(table, index + 1)
 
 
 def slices(length: int, size: int = CHUNK) -> Iterator[slice]:

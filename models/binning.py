@@ -14,7 +14,7 @@ import numpy as np
 from .arrays import Array, Floats, Ints
 from .runs import Runs
 from .sample import Sample
-from .stepwise import just_inside, mass_between
+from .stepwise import cumulate, just_inside, mass_between
 from .windows import find_lines, log_width, sort_onto, sum_log_widths
 
 HEAVY = 5.0  # times the mean weight
@@ -32,12 +32,12 @@ class StepTerms(NamedTuple):
     weight: Array
     constant: Array
 
-    def window_sum(self, masses: Array) -> Array:
-        mass = mass_between(masses, self.low, self.high)
+    def window_sum(self, cumulative: Array) -> Array:
+        mass = mass_between(cumulative, self.low, self.high)
         return (self.weight * jnp.log(jnp.where(self.weight != 0, mass, 1.0))).sum()
 
     def total(self, log_masses: Array) -> Array:
-        return self.counts @ log_masses - self.window_sum(jnp.exp(log_masses)) + self.constant
+        return self.counts @ log_masses - self.window_sum(cumulate(jnp.exp(log_masses))) + self.constant
 
 
 class Layout(NamedTuple):

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from .arrays import CHUNK, Array, Floats, Ints, padded, slices, standard_size
+from .arrays import CHUNK, Array, Floats, Ints, look_up, padded, slices, standard_size
 from .compiling import compiled
 
 ORDER = 12
@@ -70,10 +70,6 @@ class Axis(NamedTuple):
 
     def powers(self, x: Array, order: int = ORDER) -> tuple[Array, Array]:
         """The cell of each point, and the powers of its place there, which runs from -1 to 1."""
-
-        def look_up(table: Array, index: Array) -> Array:
-            return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)
-
         low, high, count = self.span
         x = jnp.clip(x, low, high)
         place = (x - low) * (count / (high - low))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import CHUNK, Array, Floats, padded, slices, standard_size
+from .arrays import CHUNK, Array, Floats, interpolate, padded, slices, standard_size
 from .compiling import compiled
 from .curve import Curve
 from .quadrature import even_cells, gauss_pairs
@@ -44,7 +44,7 @@ class Cumulative(NamedTuple):
         return jnp.interp(jnp.maximum(mag, self.grid[0]), self.grid, jnp.arange(len(self.grid), dtype=float))
 
     def at(self, place: Array) -> Array:
-        return _interpolate(self.log_number, place)
+        return interpolate(self.log_number, place)
 
     def log_between(self, bright: Array, faint: Array) -> Array:
         """ln of the number between two places."""
@@ -59,13 +59,7 @@ class Cumulative(NamedTuple):
         )
 
     def magnitude(self, place: Array) -> Array:
-        return _interpolate(self.grid, place)
-
-
-def _interpolate(table: Array, place: Array) -> Array:
-    index = jnp.minimum(place.astype(jnp.int32), len(table) - 2)
-    low, high = jnp.asarray(table)[index], jnp.asarray(table)[index + 1]
-    return (index + 1 - place) * low + (place - index) * high
+        return interpolate(self.grid, place)
 
 
 @compiled

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Floats, Params, as_floats, padded, require_float64, standard_size
+from .arrays import Array, Floats, Params, as_floats, look_up, padded, require_float64, standard_size
 from .curve import Curve, require_sample
 from .errors import InputError, whole_number
 from .sample import Sample
@@ -52,7 +52,7 @@ class SplineBasis(Curve):
         place = (mag - first) / step
         start = jnp.clip(jnp.floor(place), -1, jnp.round((self.positions[-1] - first) / step))
         t, interval = place - start, start.astype(jnp.int32) + 1
-        a, b, c, d = (row.at[interval].get(mode="clip", wrap_negative_indices=False) for row in coefficients)
+        a, b, c, d = (look_up(row, interval) for row in coefficients)
         return a + t * (b + t * (c + t * d))
 
     def breakpoints(self, params: Params) -> Array:

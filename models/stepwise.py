@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Floats, Params, as_floats, require_float64
+from .arrays import Array, Floats, Params, as_floats, interpolate, require_float64
 from .curve import Curve, require_sample
 from .errors import InputError, whole_number
 from .quadrature import Mesh
@@ -26,18 +26,14 @@ def just_inside(mag: Array, bright: Array, faint: Array) -> Array:
     return mag.clip(None if bright is None else bright + ROUNDING / 2, faint - ROUNDING / 2)
 
 
-def mass_between(masses: Array, low: Array, high: Array) -> Array:
-    """The mass between two positions, counted in bins: a cumulative sum and a partial bin at each end."""
-    before = jnp.cumsum(masses) - masses
+def cumulate(masses: Array) -> Array:
+    """The mass before each edge."""
+    return jnp.concatenate([jnp.zeros(1), jnp.cumsum(masses)])
 
-    def up_to(position: Array) -> Array:
-        index = jnp.minimum(position.astype(jnp.int32), len(masses) - 1)
-        whole, own = (
-            a.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False) for a in (before, masses)
-        )
-        return whole + (position - index) * own
 
-    return up_to(high) - up_to(low)
+def mass_between(cumulative: Array, low: Array, high: Array) -> Array:
+    """The mass between two positions, which are counted in bins."""
+    return interpolate(cumulative, high) - interpolate(cumulative, low)
 
 
 class Stepwise(Curve):
@@ -107,7 +103,7 @@ class Stepwise(Curve):
             else jnp.interp(jnp.maximum(bright, self.grid[0]), self.grid, ticks)
         )
         masses = jnp.asarray(params["phi"]) * jnp.diff(self.grid)
-        return jnp.log(mass_between(masses, low, jnp.interp(faint, self.grid, ticks)))
+        return jnp.log(mass_between(cumulate(masses), low, jnp.interp(faint, self.grid, ticks)))
 
     def log_densities(self, params: Params, mesh: Mesh, block: Block) -> Array:
         mag = just_inside(block.mag, block.bright, block.faint).clip(self.grid[0], self.grid[-1])

@@ -5,6 +5,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+import phistar as ps
+
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_num_cpu_devices", 2)
 
@@ -42,3 +44,15 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield events
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture(scope="session")
+def sdss(real_data):
+    cuts = {"mag_limit": 17.6, "bright_limit": 14.5, "z_range": (0.02, 0.22), "k_poly": (-0.2135, 1.1)}
+    return ps.read_catalog(real_data / "sdss_dr7_stripe.fits", z="z", mag="r", **cuts)
+
+
+@pytest.fixture(scope="session")
+def iras(real_data):
+    cuts = {"flux_limit": 5.24, "distance_range": (1, 1000)}
+    return ps.read_catalog(real_data / "iras_rbgs.txt", distance="D", flux="F60", **cuts)

@@ -11,7 +11,9 @@ from phistar.models.sample import Regions
 def test_goodness_of_fit_is_uniform_for_the_true_model():
     fits = (ps.fit(ps.Schechter(), survey(500, "two", seed)) for seed in range(200))
     values = [ps.goodness_of_fit(fit, 19, seed=seed)["p_value"] for seed, fit in enumerate(fits)]
-    assert stats.chisquare(np.bincount(np.round(np.array(values) * 20 - 1).astype(int) // 4)).pvalue > 0.01
+    uniform = stats.chisquare(np.bincount(np.round(np.array(values) * 20 - 1).astype(int) // 4)).pvalue
+    print("measured: p of uniform probabilities", uniform)
+    assert uniform > 0.01
 
 
 def test_goodness_of_fit_rejects_the_wrong_form_and_not_the_right_one():

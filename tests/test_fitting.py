@@ -48,7 +48,9 @@ def test_schechter_is_right_for_every_kind_of_window(windows):
 def test_schechter_intervals_cover_the_truth(clustered):
     fits = [ps.fit(ps.Schechter(), survey(2000, "two", seed, clustered=clustered)) for seed in range(1000)]
     for name, truth in TRUTH.items():
-        assert 0.64 <= np.mean([abs(fit.params[name] - truth) < fit.errors[name] for fit in fits]) <= 0.72
+        covered = np.mean([abs(fit.params[name] - truth) < fit.errors[name] for fit in fits])
+        print("measured: coverage", clustered, name, covered)
+        assert 0.64 <= covered <= 0.72
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -229,6 +231,7 @@ def test_declared_magnitude_errors_remove_eddington_bias():
     declared, ignored = (
         ps.fit(ps.Schechter(), ps.Sample(mag, faint, mag_error=error)) for error in (0.3, 0.0)
     )
+    print("measured:", len(mag), declared.params, declared.errors, ignored.params)
     assert all(abs(declared.params[key] - TRUTH[key]) < 2.5 * declared.errors[key] for key in TRUTH)
     assert ignored.params["m_star"] < -20.5 - 20 * ignored.errors["m_star"]
 

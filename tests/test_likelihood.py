@@ -20,15 +20,18 @@ def direct(model, params, sample):
 @pytest.mark.parametrize("windows", WINDOWS)
 def test_every_model_matches_a_direct_sum_over_a_million_galaxies(windows):
     sample = survey(10**6, windows)
-    for name, (_, shape, params) in FORMS.items():
-        expected = reference.log_likelihood(shape, params, sample)
-        assert float(LIKELIHOODS[name](params, sample)) == pytest.approx(expected, abs=1e-4, rel=0), name
+    errors = {
+        name: float(LIKELIHOODS[name](params, sample) - reference.log_likelihood(shape, params, sample))
+        for name, (_, shape, params) in FORMS.items()
+    }
     spline = ps.Spline(9).resolve(sample)
     params = {"ln_phi": reference.double_power_law(spline.positions, -1.2, -4.0, -21.0)}
     expected = reference.log_likelihood(
         reference.spline, {"positions": spline.positions, **params}, sample, spline.positions
     )
-    assert direct(spline, params, sample) == pytest.approx(expected, abs=1e-4, rel=0)
+    errors["spline"] = direct(spline, params, sample) - expected
+    print("measured: errors in ln L", windows, errors)
+    assert all(abs(error) < 1e-4 for error in errors.values())
 
 
 def mp_schechter(alpha, m_star, sample):

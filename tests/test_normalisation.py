@@ -144,6 +144,7 @@ def test_intervals_for_phi_star_and_sigma_v_cover_the_truth_where_poisson_errors
             [low < 0.4 < high, miss < fit.errors["phi_star"], miss < fit.density["phi_star_poisson_error"]]
         )
     sigma_v, phi_star, poisson = np.mean(hits, axis=0)
+    print("measured: coverage of sigma_v, phi* and Poisson alone", sigma_v, phi_star, poisson)
     assert 0.64 <= sigma_v <= 0.72 and 0.64 <= phi_star <= 0.72 and poisson < 0.6
 
 

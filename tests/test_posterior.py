@@ -27,6 +27,13 @@ FIELD_PRIORS = {"mu": dist.Normal(0.0, 1.0), "sigma_v": dist.HalfNormal(0.3)}
 
 def healthy(tree):
     summary = arviz_stats.summary(tree, round_to="none").query("sd > 0")
+    print(
+        "measured:",
+        tree.attrs["model"],
+        tree.attrs["n_data"],
+        summary["r_hat"].max(),
+        summary["ess_bulk"].min(),
+    )
     return (
         summary["r_hat"].max() < 1.01
         and summary["ess_bulk"].min() > 400
@@ -89,7 +96,9 @@ def test_simulation_based_calibration(simulate):
             )
         ranks.append([np.sum(draws[name].ravel()[::6] < truth[name]) for name in truth])
     for column in np.transpose(ranks):
-        assert stats.chisquare(np.bincount(column // 4, minlength=5)).pvalue > 0.005
+        uniform = stats.chisquare(np.bincount(column // 4, minlength=5)).pvalue
+        print("measured: p of uniform ranks", model.name, uniform)
+        assert uniform > 0.005
 
 
 def test_a_posterior_saves_whole_and_a_second_compiles_nothing(tmp_path, compilations):
@@ -141,6 +150,7 @@ def test_loo_matches_arviz_on_every_galaxy_and_is_close_to_aic():
     )
 
     large = ps.compare(survey(200_000, "two"), "schechter", posterior=True).table.loc["schechter"]
+    print("measured: -2 elpd_loo - AIC", -2 * large["elpd_loo"] - large["aic"])
     assert -2 * large["elpd_loo"] == pytest.approx(large["aic"], abs=2)
     assert large["pareto_k"] < 0.7
 
@@ -185,19 +195,7 @@ def test_bad_priors_are_refused(priors):
         ps.posterior(ps.Schechter(), survey(100, "two"), priors)
 
 
-def test_defaults_sample_the_real_data(real_data):
-    sdss = ps.read_catalog(
-        real_data / "sdss_dr7_stripe.fits",
-        z="z",
-        mag="r",
-        mag_limit=17.6,
-        bright_limit=14.5,
-        z_range=(0.02, 0.22),
-        k_poly=(-0.2135, 1.1),
-    )
-    iras = ps.read_catalog(
-        real_data / "iras_rbgs.txt", distance="D", flux="F60", flux_limit=5.24, distance_range=(1, 1000)
-    )
+def test_defaults_sample_the_real_data(real_data, sdss, iras):
     trials = pd.read_csv(real_data / "random_effects" / "bcg_logRR.csv")
     at_zero = ps.Fields.from_ln(np.linspace(-0.1, 0.1, 20), 0.2)
     assert ps.fit(ps.CosmicVariance(), at_zero).params["sigma_v"] == 0

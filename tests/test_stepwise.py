@@ -116,6 +116,7 @@ def test_the_scans_summary_is_accurate_for_a_million_galaxies(windows, x64):
             cumulative = np.r_[0, np.cumsum(masses * member)]
             seen = np.interp(faint, edges, cumulative) - np.interp(bright, edges, cumulative)
             total += np.log((masses / np.diff(edges))[own[member[own]]] / seen).sum()
+        print("measured: error in ln L", windows, len(masses), solution.log_likelihood - total)
         assert solution.converged
         assert solution.log_likelihood == pytest.approx(total, abs=1e-3, rel=0)
 
