@@ -49,7 +49,8 @@ constraints: | $(UV)
 	pyproject.toml --output-file constraints.txt
 
 .tools/bin/uv:
-	$(PYTHON) -m pip install --quiet --target .tools uv
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv
 
 $(BIN)/python: | $(UV)
 	$(UV) venv --quiet --python $(PYTHON) $(VENV)

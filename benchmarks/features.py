@@ -5,8 +5,10 @@ import resource
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import phistar as ps
@@ -76,18 +78,25 @@ COMMANDS = {
 }
 
 
+def _size(path):
+    return int(path.stem.split("-")[1])
+
+
 def _in_python(name, limits, paths):
     """In a process of its own. The sizes rise, so each peak of memory is that size's."""
-    results = []
+    results, events = [], []
+    jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: events.append(event))
+
+    def call(path):
+        events.clear()
+        time = seconds(partial(PYTHON[name], read(path, limits), path, limits))
+        return time, megabytes(resource.getrusage(resource.RUSAGE_SELF))
+
+    results.append(call(Path(paths[0])))
     for path in map(Path, paths):
-        for _ in range(1 if results else 2):
-            sample = read(path, limits)
-            time = seconds(lambda sample=sample, path=path: PYTHON[name](sample, path, limits))
-            if results and time < 2:  # a new size may have compiled
-                sample = read(path, limits)
-                time = min(time, seconds(lambda sample=sample, path=path: PYTHON[name](sample, path, limits)))
-            results.append((time, megabytes(resource.getrusage(resource.RUSAGE_SELF))))
-        if len(sample) >= 10**6 and time > PATIENCE:
+        result = call(path)
+        results.append(call(path) if events else result)  # a new size may have compiled
+        if _size(path) >= 10**6 and results[-1][0] > PATIENCE:
             break
     print(json.dumps(results))
 
@@ -143,4 +152,4 @@ if __name__ == "__main__":
         _in_python(feature, int(count), names)
     else:
         for each in map(Path, names):
-            catalogue(int(each.stem.split("-")[1]), int(count), seed=7).to_parquet(each)
+            catalogue(_size(each), int(count), seed=7).to_parquet(each)

@@ -28,7 +28,7 @@ from .steps import constrained_sample
 
 MOCKS = (9, 10_000)
 _KNOTS = 8  # of the yardstick
-_BEYOND = 5  # galaxies beyond each of its end knots; with none, mocks would differ from the sample there
+_BEYOND = 5  # galaxies beyond each of its end knots, so that they are well fixed
 
 
 def observed_curve(fit: Fit, sample: Sample, params: Any = None) -> tuple[Curve, Floats, Floats]:
@@ -60,7 +60,7 @@ def _mock_terms(
         max(sample.low.mag - 6, sample.low.bright), sample.high.faint, level.cell, np.array(breaks)
     )
     size, grid = min(standard_size(len(sample), 1024), CHUNK // 4), np.asarray(truth.grid)
-    axis, pieces, at_once = Axis.of(edges), [], batch_size(32 * size)
+    axis, pieces, at_once = Axis.of(edges), [], batch_size(len(mocks), 32 * size)
     for _, (_, bright, faint, weight) in sample.chunks(size):
         places = (padded(np.interp(limit, grid, np.arange(len(grid))), size) for limit in (bright, faint))
         pieces.append(jax.device_put(np.stack([*places, padded(weight, size, 0.0)])))
@@ -105,15 +105,17 @@ def _fit_mocks(
     return np.array(concurrently(one, mocks.tolist(), "Fitting mocks"))
 
 
-def _yardstick(model: Model, sample: Sample) -> Spline:
-    """A spline that is more flexible than the model."""
+def _yardstick(model: Model, sample: Sample, truth: Cumulative, key: Array) -> Spline:
+    """A spline that is more flexible than the model.
+
+    Its span is that of a mock. The sample's own would suit the sample better than it suits the other mocks.
+    """
     if isinstance(model, Spline):
         return Spline(min(max(2 * len(model.positions) - 1, _KNOTS + 1), MAX_KNOTS), span=model.span)
+    _, bright, faint, _ = sample.galaxies()
     share = min(_BEYOND / len(sample), 0.1)
-    return Spline(
-        int(np.clip(len(sample) // 10, MIN_KNOTS, _KNOTS)),
-        span=np.quantile(sample.abs_mag, [share, 1 - share]),
-    )
+    span = np.quantile(draw_magnitudes(truth, jax.random.fold_in(key, 0), bright, faint), [share, 1 - share])
+    return Spline(int(np.clip(len(sample) // 10, MIN_KNOTS, _KNOTS)), span=span)
 
 
 def _prepare(fit: Fit, mocks: int, purpose: str) -> tuple[Sample, Array]:
@@ -135,21 +137,20 @@ def goodness_of_fit(fit: Fit, mocks: int = 199, *, seed: int = 0, device: Device
     The statistic is twice the difference in ln L. The least `p_value` that mocks can give is 1 / (mocks + 1).
     """
     sample, numbers = _prepare(fit, mocks, "Goodness of fit")
-    yardstick = _yardstick(fit.model, sample)
 
-    def gain(sample: Sample) -> float:
-        return float(
-            fit_shape(yardstick, sample).log_likelihood - fit_shape(fit.model, sample).log_likelihood
-        )
+    def gain(mock: Sample) -> float:
+        return float(fit_shape(yardstick, mock).log_likelihood - fit_shape(fit.model, mock).log_likelihood)
 
     with running_on(device):
-        truth, key, observed = tabulate(*observed_curve(fit, sample)), random_key(seed), gain(sample)
+        truth, key = tabulate(*observed_curve(fit, sample)), random_key(seed)
+        yardstick = _yardstick(fit.model, sample, truth, key)
         if fit.details.get("path") == "summary":
-            breaks = (*curve_of(fit).breaks, *yardstick.breaks)
+            flexible, breaks = fit_shape(yardstick, sample), (*curve_of(fit).breaks, *yardstick.breaks)
             terms = _mock_terms(sample, truth, LEVELS[fit.level], breaks, key, numbers)
-            gains = _refitted(fit_shape(yardstick, sample), terms) - _refitted(fit, terms)
+            observed = flexible.log_likelihood - fit.log_likelihood
+            gains = _refitted(flexible, terms) - _refitted(fit, terms)
         else:
-            gains = _fit_mocks(sample, truth, key, numbers, gain)
+            observed, gains = gain(sample), _fit_mocks(sample, truth, key, numbers, gain)
     return {"statistic": 2 * observed, "p_value": _tail_probability(observed, gains), "mocks": mocks}
 
 

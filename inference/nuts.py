@@ -158,7 +158,7 @@ def sample(
         precision,
         np.where(moved, 1.0, 1e-3),  # against an edge, the likelihood's slope sets a width of about 1
     )
-    keys, size = jax.random.split(key, chains), 1 if batch_size(1) == 1 else chains
+    keys, size = jax.random.split(key, chains), min(chains, batch_size(chains, 1))
 
     def run(job: tuple[slice, int]) -> Any:
         return _run(problem, names, warmup, draws, keys[job[0]], careful, np.asarray(job[1]))

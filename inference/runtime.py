@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import jax
 import numpy as np
 
+from ..models.arrays import standard_size
 from ..models.errors import InputError, whole_number
 
 T = TypeVar("T")
@@ -63,9 +64,11 @@ def map_batch(function: Callable[[Any], Any], items: Any) -> Any:
     return jax.vmap(function)(items) if is_parallel() else jax.lax.map(function, items)
 
 
-def batch_size(cost: int) -> int:
-    """How many items of about `cost` numbers each to hand to the device at once."""
-    return min(512, max(1, 2**27 // cost)) if is_parallel() else 1
+def batch_size(count: int, cost: int) -> int:
+    """How many of `count` items, of about `cost` numbers each, to hand to the device at once."""
+    if count == 1 or not is_parallel():
+        return 1
+    return min(standard_size(count, 16, 8), 1024, max(1, 2**27 // cost))
 
 
 def concurrently(function: Callable[[T], R], items: Sequence[T], label: str, alike: bool = True) -> list[R]:

@@ -135,7 +135,7 @@ class Search:
         )
         tasks = _Task(starts, np.where(held, starts, self.low), np.where(held, starts, self.high), *weights)
         shared = terms._replace(blocks=terms.blocks._replace(mag_weight=None, window_weight=None))
-        size = 1 if len(starts) == 1 else batch_size(_COST * terms.blocks.mag.shape[-1])
+        size = batch_size(len(starts), _COST * terms.blocks.mag.shape[-1])
 
         def descend(part: slice) -> list[Point]:
             batch = _Task(*(leaf[part] if size == 1 else padded(leaf[part].T, size).T for leaf in tasks))

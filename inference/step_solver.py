@@ -99,7 +99,7 @@ def solve_steps(
 ) -> list[T]:
     """What to `keep` of the maximum on each grid, from a sum over galaxies if `exact` and else from their summary."""
     exposure = _exposure(sample)
-    size = 1 if len(grids) == 1 else batch_size(8 * max(len(sample), 64 * _BLOCK))
+    size = batch_size(len(grids), 8 * max(len(sample), 64 * _BLOCK))
 
     def solve(part: slice) -> list[T]:
         return [keep(solution) for solution in _solve(sample, grids[part], exposure, exact, size)]

@@ -172,7 +172,7 @@ def test_posteriors_of_flexible_and_joint_models_predict_the_data():
             np.median(curve_draws(tree, sample, mags), axis=0), estimate.phi, rtol=0.03
         )
         counts = replicated_counts(tree, sample, edges, 30)
-        assert (np.abs(counts.mean(0) - observed) < 4 * np.sqrt(observed + 1)).all()
+        assert (np.abs(counts.mean(0) - observed) < 4 * np.sqrt(counts.mean(0) + 1)).all()
 
 
 def test_a_likelihood_works_inside_a_numpyro_model(x64):
