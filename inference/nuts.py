@@ -9,8 +9,10 @@ import jax
 import jax.flatten_util
 import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import Distribution, biject_to
-from numpyro.infer.hmc import hmc
+
+# ArviZ loads NumPyro lazily. Importing one of its submodules first would then run it twice, and break it.
+from numpyro import distributions as dist
+from numpyro import infer
 
 from ..models.arrays import Array, Floats, slices
 from ..models.compiling import compiled
@@ -43,7 +45,7 @@ def _run(
     steps: Array,
 ) -> Any:
     likelihood, priors, start, bounds, precision, least = problem
-    maps = [biject_to(prior.support) for prior in priors]
+    maps = [dist.biject_to(prior.support) for prior in priors]
     free = [to_support.inv(value) for to_support, value in zip(maps, start, strict=True)]
     centre, unravel = jax.flatten_util.ravel_pytree([jnp.nan_to_num(u, posinf=0.0, neginf=0.0) for u in free])
 
@@ -69,7 +71,7 @@ def _run(
         return -likelihood(dict(zip(names, values, strict=True))) - log_prior
 
     def chain(key: Array) -> Any:
-        begin, advance = hmc(potential, algo="NUTS")
+        begin, advance = infer.hmc.hmc(potential, algo="NUTS")
         scatter, key = jax.random.split(key)
         state = begin(
             jax.random.uniform(scatter, centre.shape, minval=-1.0),
@@ -116,7 +118,7 @@ def choose_priors(target: Target, priors: Any) -> dict[str, Any]:
         )
     for name, prior in priors.items():
         shape = np.shape(target.start[name])
-        if not isinstance(prior, Distribution) or prior.is_discrete or prior.shape() not in ((), shape):
+        if not isinstance(prior, dist.Distribution) or prior.is_discrete or prior.shape() not in ((), shape):
             each = f" for one value or for all {shape[0]}" if shape else " for one value"
             raise InputError(f"The prior of {name} must be a continuous NumPyro distribution{each}.")
     return target.priors | priors

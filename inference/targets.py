@@ -7,7 +7,7 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
+from numpyro import distributions as dist
 
 from ..models.arrays import Array, Floats, Params, padded, standard_size
 from ..models.binning import Binning, StepTerms

@@ -9,13 +9,14 @@ from phistar.models.sample import Regions
 
 
 def test_goodness_of_fit_is_uniform_for_the_true_model():
-    fits = (ps.fit(ps.Schechter(), survey(500, seed=seed)) for seed in range(300))
+    fits = (ps.fit(ps.Schechter(), survey(5000, seed=seed)) for seed in range(300))
     values = [ps.goodness_of_fit(fit, 9, seed=seed)["p_value"] for seed, fit in enumerate(fits)]
     counts = np.bincount(np.round(np.array(values) * 10 - 1).astype(int))
     print("measured: counts of p = 0.1 to 1", counts, stats.chisquare(counts).pvalue)
     assert stats.chisquare(counts).pvalue > 0.01
-    # Chi-square is slow to see a trend. At this N the mean is known to be about 0.03 high; see docs/validation.md.
-    assert np.mean(values) == pytest.approx(0.55, abs=0.05)
+    assert abs(np.mean(values) - 0.55) < 2.5 * np.sqrt(
+        0.0825 / 300
+    )  # a trend, which chi-square is slow to see
 
 
 def test_goodness_of_fit_rejects_the_wrong_form_and_not_the_right_one():

@@ -41,3 +41,8 @@ def test_fitting_needs_no_astropy_arviz_or_matplotlib():
 
 def test_the_constraints_hold_no_download_addresses():
     assert "://" not in (ROOT / "constraints.txt").read_text()
+
+
+def test_loading_the_sampler_leaves_numpyro_whole():
+    script = "import phistar as ps; ps.posterior; import numpyro; numpyro.distributions.distribution.Unit"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
