@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..models.arrays import Floats
+from ..models.binning import most_bins
 from ..models.errors import InputError, name_rows
 from ..models.form import Form, Start
 from ..models.forms import Schechter
@@ -18,7 +19,6 @@ from .criteria import make_fit, sample_of
 from .optimise import Point
 from .result import Fit
 from .search import Maximum, Search
-from .step_solver import most_bins
 
 _PATIENCE = 6  # knot numbers tried beyond the best
 _SPLINE_BOUND = 2000.0  # in ln phi

@@ -4,26 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from ..models.arrays import CHUNK, Array, Floats, padded, slices, standard_size
-from ..models.chebyshev import ORDER, Axis, cell_edges, cell_nodes, node_weights
-from ..models.compiling import compiled
+from ..models.arrays import Array, Floats
 from ..models.curve import Curve
 from ..models.draws import Cumulative, draw_grid, draw_magnitudes, tabulate
 from ..models.errors import whole_number
 from ..models.model import Model
 from ..models.sample import Sample
 from ..models.spline import MAX_KNOTS, MIN_KNOTS, Spline
-from ..models.summary import LEVELS, SUMMARY_BLOCK, Level, Terms, stack, summarise
+from ..models.summary import LEVELS, Terms
 from .criteria import require_converged, require_unweighted, sample_of
 from .curves import resume
 from .fitting import fit_shape
+from .mock_terms import mock_terms
 from .normalisation import curve_of
 from .result import Fit
-from .runtime import Device, batch_size, concurrently, map_batch, random_key, running_on
-from .search import BLOCKS
+from .runtime import Device, concurrently, random_key, running_on
 from .steps import constrained_sample
 
 MOCKS = (9, 10_000)
@@ -36,51 +33,6 @@ def observed_curve(fit: Fit, sample: Sample, params: Any = None) -> tuple[Curve,
     model = curve_of(fit)
     curve, x = model.pack(fit.params if params is None else params)
     return curve.observed(sample), x, draw_grid(sample.low.mag, sample.high.faint, model.breaks)
-
-
-@compiled
-def _moments(truth: Cumulative, axis: Axis, key: Array, mocks: Array, number: Array, windows: Array) -> Array:
-    """The Chebyshev moments of a batch of mocks, for piece `number` of the sample."""
-    bright, faint, weight = windows
-
-    def one(mock: Array) -> Array:
-        places = truth.draw(jax.random.fold_in(jax.random.fold_in(key, mock), number), bright, faint)
-        cell, powers = axis.powers(truth.magnitude(places))
-        return jnp.zeros((len(axis.edges), ORDER)).at[cell].add(weight[:, None] * powers)
-
-    return map_batch(one, mocks)
-
-
-def _mock_terms(
-    sample: Sample, truth: Cumulative, level: Level, breaks: tuple[float, ...], key: Array, mocks: Array
-) -> Terms:
-    """The windows stay as they are, so each mock needs only a row of weights for its magnitudes."""
-    assert level.cell is not None
-    edges = cell_edges(
-        max(sample.low.mag - 6, sample.low.bright), sample.high.faint, level.cell, np.array(breaks)
-    )
-    size, grid = min(standard_size(len(sample), 1024), CHUNK // 4), np.asarray(truth.grid)
-    axis, pieces, at_once = Axis.of(edges), [], batch_size(len(mocks), 32 * size)
-    for _, (_, bright, faint, weight) in sample.chunks(size):
-        places = (padded(np.interp(limit, grid, np.arange(len(grid))), size) for limit in (bright, faint))
-        pieces.append(jax.device_put(np.stack([*places, padded(weight, size, 0.0)])))
-
-    def draw(part: slice) -> Floats:
-        batch = padded(mocks[part], at_once)
-        return np.asarray(
-            sum(_moments(truth, axis, key, batch, np.asarray(k), piece) for k, piece in enumerate(pieces))
-        )
-
-    moments = np.concatenate(concurrently(draw, list(slices(len(mocks), at_once)), "Drawing mocks"))[
-        : len(mocks)
-    ]
-    cells = np.flatnonzero(moments[:, :, 0].any(0))
-    block, constant = summarise(sample, level.cell, breaks)
-    weights = node_weights(moments[:, cells]).reshape(len(mocks), -1)
-    blocks, used = stack(
-        block._replace(mag=cell_nodes(edges, cells).ravel(), mag_weight=weights), SUMMARY_BLOCK, BLOCKS
-    )
-    return Terms(blocks, np.asarray(used), np.asarray(constant), level.mesh(sample))
 
 
 def _refitted(fit: Fit, terms: Terms) -> Floats:
@@ -146,7 +98,7 @@ def goodness_of_fit(fit: Fit, mocks: int = 199, *, seed: int = 0, device: Device
         yardstick = _yardstick(fit.model, sample, truth, key)
         if fit.details.get("path") == "summary":
             flexible, breaks = fit_shape(yardstick, sample), (*curve_of(fit).breaks, *yardstick.breaks)
-            terms = _mock_terms(sample, truth, LEVELS[fit.level], breaks, key, numbers)
+            terms = mock_terms(sample, truth, LEVELS[fit.level], breaks, key, numbers)
             observed = flexible.log_likelihood - fit.log_likelihood
             gains = _refitted(flexible, terms) - _refitted(fit, terms)
         else:

@@ -26,6 +26,7 @@ from .normalisation import curve_of
 from .predictive import thinned
 from .result import Fit
 from .runtime import concurrently, map_batch, random_numbers
+from .steps import constrained_count
 
 SUBSAMPLE = 1024  # galaxies, half of them the most influential
 _DRAWS = 250  # at once
@@ -41,7 +42,7 @@ def _at_maximum(fit: Fit, sample: Sample) -> tuple[Floats, Floats]:
     if isinstance(fit.model, Stepwise):
         block = galaxy_block(sample.galaxies(), sample.two_limits)
         values = _pointwise(fit.model, fit.model.pack(fit.params)[1][None], sample.fine_mesh, block)[0]
-        own = np.searchsorted(fit.edges[1:-1], sample.abs_mag, side="right")
+        own = fit.model.own_bins(sample)
         return np.asarray(values), 1 / np.maximum(fit.counts[own], 1) - 1 / len(sample)
     search, x = resume(fit, "LOO")
     size = len(fit.covariance)
@@ -55,7 +56,7 @@ def _at_maximum(fit: Fit, sample: Sample) -> tuple[Floats, Floats]:
 def loo(fit: Fit, tree: xr.DataTree, seed: int) -> tuple[dict[str, Any], Floats]:
     """elpd_loo with its standard error, p_loo and the Pareto-k check; and each galaxy's elpd."""
     sample, size = fit.data, fit.n_data
-    if "constrained" in fit.details and fit.counts[fit.constrained].sum() < size:
+    if constrained_count(fit) < size:
         return {
             "problems": ["LOO is undefined: the steps predict nothing for galaxies in unconstrained bins."]
         }, np.zeros(0)
@@ -74,7 +75,7 @@ def loo(fit: Fit, tree: xr.DataTree, seed: int) -> tuple[dict[str, Any], Floats]
         lambda leaf: padded(leaf, SUBSAMPLE), galaxy_block(sample.galaxies(chosen), sample.two_limits)
     )
     parts = concurrently(
-        lambda part: _pointwise(curve, padded(vectors[part].T, _DRAWS).T, mesh, block),
+        lambda part: _pointwise(curve, padded(vectors[part], _DRAWS, rows=True), mesh, block),
         list(slices(len(vectors), _DRAWS)),
         "LOO",
     )

@@ -22,6 +22,7 @@ from ..models.sample import Sample
 from ..models.stepwise import Stepwise
 from .result import Fit
 from .runtime import map_batch, running_on
+from .steps import constrained_count
 from .variance import fit_variance
 
 _AT_ONCE = 200  # parameter values
@@ -52,7 +53,7 @@ def shape_at(fit: Fit, mag: Floats, observed_in: Sample | None = None) -> tuple[
     if isinstance(curve, Stepwise):  # the derivatives are sparse
         from scipy.sparse import csr_array
 
-        index = np.searchsorted(curve.grid[1:-1], mag, side="right")
+        index = curve.bin_of(mag)
         phi = x[index] * ((mag >= curve.grid[0]) & (mag <= curve.grid[-1]))
         return phi, csr_array(
             (1 / np.where(phi > 0, phi, np.inf), (np.arange(len(mag)), index)), (len(mag), len(x))
@@ -73,7 +74,8 @@ def shapes_at(fit: Fit, draws: Params, mag: Floats, observed_in: Sample | None =
     curve = curve if observed_in is None else curve.observed(observed_in)
     nodes = padded(mag, standard_size(len(mag), 4096))
     parts = [
-        _shapes(curve, padded(vectors[part].T, _AT_ONCE).T, nodes) for part in slices(len(vectors), _AT_ONCE)
+        _shapes(curve, padded(vectors[part], _AT_ONCE, rows=True), nodes)
+        for part in slices(len(vectors), _AT_ONCE)
     ]
     return np.concatenate(parts)[: len(vectors), : len(mag)]
 
@@ -162,7 +164,7 @@ def normalise(fit: Fit, sample: Sample, density_range: tuple[float, float]) -> F
         scale, count_error, included = variance.mean_rate, variance.mean_rate_error / variance.mean_rate, True
     low, high = density_range
     if isinstance(fit.model, Stepwise):  # galaxies in unconstrained bins are not among those expected
-        scale *= fit.counts[fit.constrained].sum() / len(sample)
+        scale *= constrained_count(fit) / len(sample)
         measured = np.flatnonzero(fit.constrained)
         low, high = np.clip(density_range, fit.edges[measured[0]], fit.edges[measured[-1] + 1]).tolist()
         if (low, high) != density_range:
@@ -221,7 +223,7 @@ def estimate(fit: Fit, mag: Any) -> Estimate:
             scale, gradient, count = 1 / total, -(widths * inside) @ slopes / total, 0.0
     if isinstance(fit.model, Stepwise):
         jacobian = jacobian.toarray()
-        unknown = ~fit.constrained[np.searchsorted(fit.edges[1:-1], mag, side="right")]
+        unknown = ~fit.constrained[fit.model.bin_of(mag)]
         phi = np.where(unknown | (mag < fit.edges[0]) | (mag > fit.edges[-1]), np.nan, phi)
     log_error = np.sqrt(_variance(fit, jacobian + gradient) + count**2)
     return Estimate(

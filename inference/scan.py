@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..models.binning import Binning
+from ..models.binning import Binning, most_bins
 from ..models.sample import Sample
 from ..models.shown import Result
-from ..models.stepwise import MAX_BINS, Stepwise, paper_edges
+from ..models.stepwise import MAX_BINS, Stepwise
 from .result import Fit
-from .step_solver import StepSolution, most_bins, solve_steps
+from .step_solver import StepSolution, solve_scan
 from .steps import fit_steps
 
 if TYPE_CHECKING:
@@ -22,20 +22,17 @@ _REFITS = 5  # with unequal weights, how many of the best grids get the exact pe
 def scan_steps(sample: Sample) -> Fit:
     """Fit every number of bins and return the best, with the whole curve in `details["scan"]`."""
     bins = np.arange(2, min(most_bins(sample), MAX_BINS) + 1)
-    grids = [paper_edges(sample.low.mag, sample.high.mag, k) for k in bins.tolist()]
     binning = Binning.of(sample)
     squares = np.r_[0, np.cumsum(binning.galaxies.weight**2)] if sample.weighted else None
 
     def summarise(solution: StepSolution) -> tuple[float, float, bool]:
-        layout, counts, penalty = solution.layout, solution.terms.counts, len(solution.layout.edges) - 2.0
+        layout, counts, penalty = solution.layout, solution.grid.counts, len(solution.layout.edges) - 2.0
         if squares is not None:  # the diagonal part of tr(J^-1 V), less the overall scale's
             excess = np.diff(squares[layout.starts])[layout.bins] / counts - 1
             penalty += excess.sum() - excess @ counts / len(sample) + binning.overfit(layout)
         return solution.log_likelihood, penalty, solution.converged and len(layout.components[0]) > 1
 
-    values, penalties, usable = map(
-        np.array, zip(*solve_steps(sample, grids, exact=False, keep=summarise), strict=True)
-    )
+    values, penalties, usable = map(np.array, zip(*solve_scan(sample, bins.tolist(), summarise), strict=True))
     # Bins that hold unequal numbers of the rounded values fit that pattern, which gains about
     # N (step / width)^2 / 6 in 2 ln L. Choose among those for which this is under half of AIC's penalty.
     most = bins[-1]

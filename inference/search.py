@@ -138,7 +138,7 @@ class Search:
         size = batch_size(len(starts), _COST * terms.blocks.mag.shape[-1])
 
         def descend(part: slice) -> list[Point]:
-            batch = _Task(*(leaf[part] if size == 1 else padded(leaf[part].T, size).T for leaf in tasks))
+            batch = _Task(*(padded(leaf[part], size, rows=True) for leaf in tasks))
             points = map(
                 np.asarray, _descend(self.curve, shared, batch, np.asarray(steps), np.asarray(tolerance))
             )

@@ -10,7 +10,6 @@ import numpy as np
 from numpyro import distributions as dist
 
 from ..models.arrays import Array, Floats, Params, padded, standard_size
-from ..models.binning import Binning, StepTerms
 from ..models.cosmic_variance import CosmicVariance
 from ..models.curve import Curve
 from ..models.errors import InputError
@@ -19,9 +18,11 @@ from ..models.form import Form
 from ..models.joint import FieldCounts, Joint
 from ..models.sample import Sample
 from ..models.spline import Spline, SplineBasis
+from ..models.step_terms import StepTerms
 from ..models.summary import LEVELS, Terms, make_terms
 from .criteria import require_unweighted
 from .result import Fit
+from .step_solver import term_maker
 from .steps import constrained_sample
 
 _LOG_HEIGHTS = 30.0  # the dispersion of the prior on each ln phi of steps and splines
@@ -149,13 +150,13 @@ def _spline(fit: Fit, spline: Spline, sample: Sample, level: int) -> Target:
 
 def _steps(fit: Fit, sample: Sample) -> Target:
     """The occupied, constrained bins are sampled. The others stay as they are in the fit."""
-    binning = Binning.of(constrained_sample(fit, sample))
-    layout = binning.lay_out(fit.edges)
-    terms, bins = binning.terms(layout, exact=False), layout.bins
-    size = standard_size(len(terms.weight), 2048)
-    terms = terms._replace(
-        low=padded(terms.low, size), high=padded(terms.high, size), weight=padded(terms.weight, size, 0.0)
-    )
+    maker = term_maker(constrained_sample(fit, sample))
+    layout = maker.binning.lay_out(fit.edges)
+    counts, low, high, weight, constant = maker.terms(maker.grid(layout))
+    bins, used = layout.bins, np.flatnonzero(weight)
+    size = standard_size(len(used), 2048)
+    low, high, weight = (padded(column[used], size, 0.0) for column in (low, high, weight))
+    terms = StepTerms(counts[: len(bins)], low, high, weight, np.asarray(constant))
     phi, widths = fit.params["phi"][bins], np.diff(fit.edges)[bins]
     start = phi / np.exp(np.log(phi).mean())
     precision = _scale_free_inverse(fit.covariance[np.ix_(bins, bins)] / np.outer(phi, phi))

@@ -75,9 +75,16 @@ def standard_size(length: int, least: int = 1, factor: int = 2) -> int:
     return size
 
 
-def padded(values: Array, size: int, fill: float | None = None) -> Array:
-    """Lengthen the last axis to `size` with `fill`, or by repeating the last value."""
+def capacity(length: int) -> int:
+    """A standard size for an array with an element for each galaxy, which wastes little once they are many."""
+    return min(standard_size(length, 1 << 13, 4), max(-(-length // 2**20), 1) * 2**20)
+
+
+def padded(values: Array, size: int, fill: float | None = None, *, rows: bool = False) -> Array:
+    """Lengthen the last axis, or with `rows` the first, to `size`: with `fill`, or by repeating the last value."""
     values = np.asarray(values)
+    if rows:
+        return padded(values.T, size, fill).T
     length = values.shape[-1]
     if length == size:
         return values

@@ -1,4 +1,4 @@
-"""A sample on a grid of bins: its counts, its connected components and the terms of its likelihood.
+"""A sample on a grid of bins: its counts and its connected components.
 
 Bin k is linked to bin j when a galaxy in k could have been seen in j. The likelihood has a finite maximum
 only within a strongly connected component. Its supremum is the sum of the components' own maxima, each with
@@ -6,38 +6,21 @@ its windows clipped to its own bins. Empty bins have phi = 0 and are left out.
 """
 
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Floats, Ints
-from .runs import Runs
-from .sample import Sample
-from .stepwise import cumulate, just_inside, mass_between
-from .windows import find_lines, log_width, sort_onto, sum_log_widths
+from .arrays import Bools, Floats, Ints
+from .sample import Galaxies, Sample
+from .stepwise import just_inside
 
 HEAVY = 5.0  # times the mean weight
 
 
-class StepTerms(NamedTuple):
-    """ln L = sum of counts ln(mass) - sum of weight ln(mass from low to high) + constant.
-
-    There is one mass for each occupied bin, in the order of `Layout.bins`; `low` and `high` count those.
-    """
-
-    counts: Array
-    low: Array
-    high: Array
-    weight: Array
-    constant: Array
-
-    def window_sum(self, cumulative: Array) -> Array:
-        mass = mass_between(cumulative, self.low, self.high)
-        return (self.weight * jnp.log(jnp.where(self.weight != 0, mass, 1.0))).sum()
-
-    def total(self, log_masses: Array) -> Array:
-        return self.counts @ log_masses - self.window_sum(cumulate(jnp.exp(log_masses))) + self.constant
+def most_bins(sample: Sample) -> int:
+    """Eqs. 63 and 64."""
+    return max(2, int(min(2 * np.sqrt(len(sample)), len(sample) / 2)))
 
 
 class Layout(NamedTuple):
@@ -47,11 +30,13 @@ class Layout(NamedTuple):
         edges: The grid.
         starts: Each bin's first galaxy in order of magnitude, and then the number of galaxies.
         components: The occupied bins of each component, the most populous component first.
+        reach: The brightest and the faintest limit in that one.
     """
 
     edges: Floats
     starts: Ints
     components: list[Ints]
+    reach: tuple[float, float]
 
     @property
     def bins(self) -> Ints:
@@ -86,17 +71,25 @@ def _components(first: Ints, last: Ints) -> Ints:
         low, high = wider
 
 
+def _records(values: Floats) -> Bools:
+    """Which values exceed all before them, or all after them."""
+
+    def leading(values: Floats) -> Bools:
+        return np.concatenate([[True], values[1:] > np.maximum.accumulate(values[:-1])])
+
+    return leading(values) | leading(values[::-1])[::-1]
+
+
 class Binning:
     """A sample in order of magnitude, ready to be put on any grid."""
 
     def __init__(self, sample: Sample) -> None:
-        self._sample = sample
         galaxies = sample.galaxies()
         inside = just_inside(galaxies.mag, galaxies.bright, galaxies.faint)
         order = np.argsort(inside)
-        self.galaxies = sample.galaxies(order)._replace(mag=inside[order])
-        weight = self.galaxies.weight
-        self._weight_sums = np.r_[0, np.cumsum(weight)]
+        self.galaxies = Galaxies(inside[order], *sample.galaxies(order)[1:])
+        self._weight_sums = np.r_[0, np.cumsum(self.galaxies.weight)] if sample.weighted else None
+        self._cell = (sample.high.mag - sample.low.mag) / most_bins(sample)
 
     @classmethod
     def of(cls, sample: Sample) -> "Binning":
@@ -125,69 +118,40 @@ class Binning:
             np.searchsorted(layout.starts, self._heavy, side="right") - 1,
             self.galaxies.weight[self._heavy],
         )
-        others = np.maximum(np.diff(self._weight_sums[layout.starts])[own] - weight, 1.0)
+        others = np.maximum(self.counts(layout)[own] - weight, 1.0)
         return float((weight * (np.log1p(weight / others) - weight / (others + weight))).sum())
 
-    def lay_out(self, edges: Floats) -> Layout:
-        mag, bright, faint, _ = self.galaxies
-        starts = np.r_[0, np.searchsorted(mag, edges[1:-1]), len(mag)]
-        occupied = np.flatnonzero(np.diff(starts))
-        heads = starts[occupied]
-        last = np.searchsorted(edges[occupied], np.maximum.reduceat(faint, heads)) - 1
-        first = np.zeros_like(last)
-        if self._sample.two_limits:
-            first = np.searchsorted(edges[occupied + 1], np.minimum.reduceat(bright, heads), side="right")
-        own = np.arange(len(occupied))
-        labels = _components(np.minimum(first, own), np.maximum(last, own))
-        components = [occupied[labels == label] for label in np.unique(labels)]
-        components.sort(key=lambda bins: (starts[bins] - starts[bins + 1]).sum())
-        return Layout(edges, starts, components)
-
-    def terms(self, layout: Layout, exact: bool) -> StepTerms:
-        """With `exact`, one window a galaxy, in the order of `layout.galaxies(layout.bins)`; else a summary."""
-        _, bright, faint, weight = self.galaxies
-        ranks = [layout.galaxies(bins) for bins in layout.components[0 if exact else 1 :]]
-        windows = [(bright[rank], faint[rank], weight[rank]) for rank in ranks]
-        constant = 0.0
-        if not exact:
-            windows.insert(0, self._summarised(layout.edges, np.concatenate([np.zeros(0, int), *ranks])))
-            if (
-                self._sample.two_limits
-            ):  # as in the smooth summary, the rule is applied to ln of the mean of phi
-                constant = sum((log_width(b, f) * w).sum() for b, f, w in windows) - sum_log_widths(
-                    self._sample
-                )
-
-        ends, offset = [], 0
-        for bins, (*limits, _) in zip(layout.components, windows, strict=True):
-            ticks = offset + np.searchsorted(bins, np.arange(bins[0], bins[-1] + 2))
-            ends.append([np.interp(limit, layout.edges[bins[0] : bins[-1] + 2], ticks) for limit in limits])
-            offset += len(bins)
-        low, high = np.concatenate(ends, axis=1)
-        counts = np.diff(self._weight_sums[layout.starts])[layout.bins]
-        constant -= (counts * np.log(np.diff(layout.edges)[layout.bins])).sum()
-        return StepTerms(counts, low, high, np.concatenate([w for *_, w in windows]), np.asarray(constant))
-
-    def _summarised(self, edges: Floats, without: Ints) -> tuple[Floats, Floats, Floats]:
-        runs, scattered, line, place = self._by_line
-        line, place = line[without], place[without]
-        pieces = [each.rule(edges, place[line == k]) for k, each in enumerate(runs)]
-        rest = np.delete(scattered, place[line == len(runs)], axis=1)
-        bright, faint, weight = np.concatenate([*pieces, rest], axis=1)
-        return bright, faint, weight
+    def counts(self, layout: Layout) -> Floats:
+        """The weight in every bin."""
+        sums = layout.starts.astype(float) if self._weight_sums is None else self._weight_sums[layout.starts]
+        return np.diff(sums)
 
     @cached_property
-    def _by_line(self) -> tuple[list[Runs], Floats, Ints, Ints]:
-        """The runs of each line, the scattered windows, and each galaxy's line and place on it."""
-        galaxies, lines = self.galaxies, find_lines(self._sample)
-        size = len(galaxies.mag)
-        step = 0.006 * (1e6 / size) ** 0.25  # the rule's error grows as N step^4
-        line, place, runs = np.zeros(size, np.int8), np.zeros(size, np.int32), []
-        for k, on in enumerate(sort_onto(lines, galaxies)):
-            t = lines[k].position(galaxies) if k < len(lines) else galaxies.faint
-            index = np.flatnonzero(on)
-            index = index[np.argsort(t[index])]
-            line[index], place[index] = k, np.arange(len(index))
-            if k < len(lines):
-                runs.append(Runs(lines[k], t[index], galaxies.weight[index], step))
-        return runs, np.stack([column[index] for column in galaxies[1:]]), line, place
+    def _farthest(self) -> tuple[Ints, Floats, Floats]:
+        """The ranks and limits of the few galaxies that can see the farthest of any bin in a scan.
+
+        Such a bin is wider than a cell, so it holds the first or the last galaxies of each cell that it meets.
+        """
+        mag, bright, faint, _ = self.galaxies
+        cuts = np.unique(np.r_[np.searchsorted(mag, np.arange(mag[0], mag[-1], self._cell)), len(mag)])
+        kept = [_records(faint[a:b]) | _records(-bright[a:b]) for a, b in pairwise(cuts)]
+        ranks = np.flatnonzero(np.concatenate(kept))
+        return ranks, bright[ranks], faint[ranks]
+
+    def lay_out(self, edges: Floats, scan: bool = False) -> Layout:
+        """With `scan`, the grid must be one of the scan's, and the cost does not grow with N."""
+        mag, bright, faint, _ = self.galaxies
+        starts = np.concatenate([[0], np.searchsorted(mag, edges[1:-1]), [len(mag)]])
+        occupied = np.flatnonzero(np.diff(starts))
+        heads = starts[occupied]
+        if scan:
+            ranks, bright, faint = self._farthest
+            heads = np.searchsorted(ranks, heads)
+        bright, faint = np.minimum.reduceat(bright, heads), np.maximum.reduceat(faint, heads)
+        first = np.searchsorted(edges[occupied + 1], bright, side="right")
+        last, own = np.searchsorted(edges[occupied], faint) - 1, np.arange(len(occupied))
+        labels = _components(np.minimum(first, own), np.maximum(last, own))
+        groups = [labels == label for label in np.unique(labels)]
+        groups.sort(key=lambda group: -np.diff(starts)[occupied[group]].sum())
+        reach = bright[groups[0]].min(), faint[groups[0]].max()
+        return Layout(edges, starts, [occupied[group] for group in groups], reach)

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Floats, Params, as_floats, interpolate, require_float64
+from .arrays import Array, Floats, Params, as_floats, look_up, require_float64
 from .curve import Curve, require_sample
 from .errors import InputError, whole_number
 from .quadrature import Mesh
@@ -27,13 +27,17 @@ def just_inside(mag: Array, bright: Array, faint: Array) -> Array:
 
 
 def cumulate(masses: Array) -> Array:
-    """The mass before each edge."""
-    return jnp.concatenate([jnp.zeros(1), jnp.cumsum(masses)])
+    """A row for each bin: the mass before it, and its own."""
+    return jnp.stack([jnp.concatenate([jnp.zeros(1), jnp.cumsum(masses[:-1])]), masses], axis=1)
 
 
 def mass_between(cumulative: Array, low: Array, high: Array) -> Array:
-    """The mass between two positions, which are counted in bins."""
-    return interpolate(cumulative, high) - interpolate(cumulative, low)
+    """The mass between two positions, which are counted in bins. One look-up serves both, which is faster."""
+    ends = jnp.stack([low, high])
+    index = jnp.minimum(ends.astype(jnp.int32), len(cumulative) - 1)
+    rows = look_up(cumulative, index)
+    before = rows[..., 0] + (ends - index) * rows[..., 1]
+    return before[1] - before[0]
 
 
 class Stepwise(Curve):
@@ -89,9 +93,18 @@ class Stepwise(Curve):
     def unpack(self, x: Array) -> dict[str, Array]:
         return {"phi": x}
 
+    def bin_of(self, mag: Array) -> Array:
+        """The bin of each magnitude; the end bins take what lies beyond them."""
+        library = np if isinstance(mag, np.ndarray) and isinstance(self.grid, np.ndarray) else jnp
+        return library.searchsorted(self.grid[1:-1], mag, side="right")
+
+    def own_bins(self, sample: Sample) -> Array:
+        """The bin in which each galaxy counts."""
+        return self.bin_of(just_inside(*sample.galaxies()[:3]))
+
     def log_phi(self, params: Params, mag: Array) -> Array:
         edges = self.grid
-        height = jnp.asarray(params["phi"])[jnp.searchsorted(edges[1:-1], mag, side="right")]
+        height = jnp.asarray(params["phi"])[self.bin_of(mag)]
         nothing = (mag < edges[0]) | (mag > edges[-1]) | (height == 0)
         return jnp.where(nothing, -jnp.inf, jnp.log(jnp.where(nothing, 1.0, height)))
 

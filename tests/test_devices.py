@@ -9,7 +9,7 @@ import pytest
 from reference import TRUTH, read_mock
 
 import phistar as ps
-from phistar.inference import goodness, loo, nuts, runtime, search, step_solver
+from phistar.inference import loo, mock_terms, nuts, runtime, search, step_solver, step_sums
 from phistar.inference.runtime import find_device
 from phistar.models import chebyshev, draws
 
@@ -52,7 +52,8 @@ def test_batched_work_on_another_device_gives_the_same_answers_and_lowers_for_cu
         (search, "_descend"),
         (search, "_scores"),
         (step_solver, "_maximise_batch"),
-        (goodness, "_moments"),
+        (step_sums, "_corners"),
+        (mock_terms, "_moments"),
         (nuts, "_run"),
         (loo, "_pointwise"),
     ]

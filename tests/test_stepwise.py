@@ -8,7 +8,7 @@ from reference import WINDOWS, iterate_steps, overlaps, survey
 from scipy.sparse.csgraph import connected_components
 
 import phistar as ps
-from phistar.inference.step_solver import solve_steps
+from phistar.inference.step_solver import solve_scan
 
 
 def supremum(edges, sample):
@@ -103,10 +103,8 @@ def test_every_row_of_the_scan_is_that_grids_supremum(windows):
 @pytest.mark.parametrize("windows", ["one", "two", "cut", "stray"])
 def test_the_scans_summary_is_accurate_for_a_million_galaxies(windows, x64):
     sample = survey(10**6, windows)
-    grids = [ps.Stepwise(bins).resolve(sample).edges for bins in (2, 3, 7, 49, 400, 2000)]
-    for edges, solution in zip(
-        grids, solve_steps(sample, grids, exact=False, keep=lambda whole: whole), strict=True
-    ):
+    for solution in solve_scan(sample, [2, 3, 7, 49, 400, 2000], lambda whole: whole):
+        edges = solution.layout.edges
         own, total = np.digitize(sample.abs_mag, edges) - 1, 0.0
         masses = np.zeros(len(edges) - 1)
         masses[solution.layout.bins] = np.exp(solution.log_masses)
