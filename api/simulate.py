@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .inference.runtime import Device, random_key, random_numbers, running_on
-from .models.arrays import Floats, Params
+from .inference.runtime import Device, concurrently, random_key, random_numbers, running_on
+from .models.arrays import Floats, Params, slices
 from .models.compiling import compiled
 from .models.curve import Convolved, Curve
 from .models.draws import Cumulative, draw_grid, draw_magnitudes, tabulate
@@ -125,10 +125,21 @@ def mock(
             )
             n = int(random.poisson(min(scale * expected.sum() * by_field.mean(), 1e15)))
         n = whole_number("The number of galaxies", n, 1, MAX_GALAXIES)
-        z = np.interp(random.uniform(0, expected.sum(), n), np.r_[0, expected.cumsum()], geometry.distance)
-        offset = sight.offset(z)
-        mag = draw_magnitudes(table, random_key(seed), *windows(offset)) + offset
-    columns: dict[str, Any] = {"z": z, "mag": np.clip(mag, bright_limit, faint_limit)}
+        z, mag = np.empty((2, n))
+        cumulative, key = np.r_[0, expected.cumsum()], random_key(seed)
+
+        def shares(part: slice) -> tuple[slice, Floats]:
+            return part, random.uniform(0, expected.sum(), part.stop - part.start)
+
+        def draw(piece: tuple[slice, Floats]) -> None:
+            part, share = piece
+            z[part] = np.interp(share, cumulative, geometry.distance)
+            offset = sight.offset(z[part])
+            drawn = draw_magnitudes(table, key, *windows(offset), part.start)
+            mag[part] = np.clip(drawn + offset, bright_limit, faint_limit)
+
+        concurrently(draw, list(slices(n)), "Drawing galaxies", prepare=shares)
+    columns: dict[str, Any] = {"z": z, "mag": mag}
     if fields > 1:
         columns["field"] = random.choice(fields, n, p=by_field / by_field.sum()) + 1
     return pd.DataFrame(columns, copy=False)

@@ -21,6 +21,7 @@ from .result import Fit
 from .search import Maximum, Search
 
 _PATIENCE = 6  # knot numbers tried beyond the best
+_MANY = 1 << 15  # galaxies, above which the trials of knot numbers are rough
 _SPLINE_BOUND = 2000.0  # in ln phi
 
 
@@ -52,6 +53,11 @@ def judge(search: Search, point: Point, names: list[str]) -> tuple[str, str]:
     return "converged", ""
 
 
+def _outer_sum(weight: Floats, _: Floats, scores: Floats) -> Floats:
+    weighted = weight[:, None] * scores
+    return weighted.T @ weighted
+
+
 def _assess(search: Search, maximum: Maximum, names: list[str]) -> _Assessment:
     """With unequal weights the covariance is the sandwich J^-1 V J^-1, and AIC's penalty is tr(J^-1 V)."""
     point, free = maximum.point, search.free
@@ -67,8 +73,7 @@ def _assess(search: Search, maximum: Maximum, names: list[str]) -> _Assessment:
     covariance, penalty = np.zeros(point.hessian.shape), float(len(free))
     covariance[np.ix_(free, free)] = np.linalg.inv(point.hessian[np.ix_(free, free)])
     if search.sample.weighted:
-        weighted = (weight[:, None] * scores for weight, _, scores in search.scores(point.x, maximum.level))
-        ratio = covariance @ sum(scores.T @ scores for scores in weighted)
+        ratio = covariance @ sum(search.scores(point.x, maximum.level, _outer_sum))
         covariance, penalty = ratio @ covariance, float(np.trace(ratio))
     return _Assessment(status, covariance, penalty, [])
 
@@ -201,16 +206,17 @@ def fit_spline(model: Spline, sample: Sample) -> Fit:
     for knots in [model.knots] if model.knots else range(MIN_KNOTS, most + 1):
         spline = model.resolve(sample, knots)
         search, start = spline_search(spline, sample, np.interp(spline.positions, *previous))
+        search.rough = len(sample) > _MANY
         point = search.best(0, [start])
         tried.append((_spline_fit(spline, search, Maximum(point, 0, True)), search, point.x))
         best, search, x = min(tried, key=lambda each: (each[0].status != "converged", each[0].aic))
         previous = best.positions, best.params["ln_phi"]
         if knots >= best.knots + _PATIENCE:
             break
+    search = replace(search, rough=False)
     fit = _spline_fit(model.resolve(sample, best.knots), search, search.maximise([x]))
-    curve = {
-        key: np.array([getattr(each[0], key) for each in tried]) for key in ("knots", "log_likelihood", "aic")
-    }
+    rows = [fit if each is best else each for each, *_ in tried]
+    curve = {key: np.array([getattr(row, key) for row in rows]) for key in ("knots", "log_likelihood", "aic")}
     notes = fit.notes
     if better := [str(each.knots) for each, *_ in tried if each.aic < fit.aic - 2]:
         notes += (

@@ -46,9 +46,11 @@ def _at_maximum(fit: Fit, sample: Sample) -> tuple[Floats, Floats]:
         return np.asarray(values), 1 / np.maximum(fit.counts[own], 1) - 1 / len(sample)
     search, x = resume(fit, "LOO")
     size = len(fit.covariance)
-    parts = [
-        (v, ((s[:, :size] @ fit.covariance) * s[:, :size]).sum(1)) for _, v, s in search.scores(x, fit.level)
-    ]
+
+    def with_variance(_: Floats, values: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        return values, ((scores[:, :size] @ fit.covariance) * scores[:, :size]).sum(1)
+
+    parts = search.scores(x, fit.level, with_variance)
     values, variances = np.concatenate(parts, axis=1)
     return values, variances
 

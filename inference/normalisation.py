@@ -6,7 +6,6 @@ phi(M) = 0.4 ln 10 x phi* x shape, with phi* such that the survey is expected to
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -20,6 +19,7 @@ from ..models.fields import MIN_FIELDS, Fields
 from ..models.forms import PER_MAG
 from ..models.sample import Sample
 from ..models.stepwise import Stepwise
+from .optimise import with_jacobian
 from .result import Fit
 from .runtime import map_batch, running_on
 from .steps import constrained_count
@@ -37,8 +37,7 @@ class Estimate(NamedTuple):
 
 @compiled
 def _with_jacobian(curve: Curve, x: Array, mag: Array) -> tuple[Array, Array]:
-    jacobian, values = jax.jacfwd(lambda x: (curve.log_phi(curve.unpack(x), mag),) * 2, has_aux=True)(x)
-    return values, jacobian
+    return with_jacobian(lambda x: curve.log_phi(curve.unpack(x), mag), x)
 
 
 def curve_of(fit: Fit) -> Curve:

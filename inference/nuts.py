@@ -3,8 +3,10 @@
 It runs in coordinates that the Hessian at the maximum makes round, so the defaults need no tuning.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.flatten_util
 import jax.numpy as jnp
@@ -25,9 +27,37 @@ ACCEPT = {False: 0.8, True: 0.99}  # the target acceptance of an ordinary run an
 _ADAPTED = 8  # up to this many parameters, a careful warm-up also refines the mass matrix
 
 
+class _Priors(eqx.Module):
+    """Priors with their arrays in order of name.
+
+    NumPyro's own order is that of a set, which differs from one process to the next and would make every run
+    miss the compilation cache.
+    """
+
+    arrays: list[Array]
+    places: tuple[int, ...] = eqx.field(static=True)
+    structure: Any = eqx.field(static=True)
+
+    @classmethod
+    def of(cls, priors: list[Any]) -> "_Priors":
+        def by_name(node: Any) -> Iterator[Any]:
+            for leaf in jax.tree.leaves(node, is_leaf=lambda each: isinstance(each, dist.Distribution)):
+                yield from by_name(vars(leaf)) if isinstance(leaf, dist.Distribution) else [leaf]
+
+        priors = jax.tree.map(lambda leaf: np.array(leaf, float), priors)
+        leaves, structure = jax.tree.flatten(priors)
+        rank = {id(leaf): k for k, leaf in enumerate(by_name(priors))}
+        order = np.argsort([rank.get(id(leaf), -1) for leaf in leaves])
+        return cls([leaves[k] for k in order], tuple(np.argsort(order).tolist()), structure)
+
+    def restored(self) -> list[Any]:
+        priors: list[Any] = jax.tree.unflatten(self.structure, [self.arrays[k] for k in self.places])
+        return priors
+
+
 class _Problem(NamedTuple):
     likelihood: Any
-    priors: list[Any]
+    priors: _Priors
     start: list[Array]
     bounds: list[Array]
     precision: Array
@@ -44,7 +74,8 @@ def _run(
     careful: bool,
     steps: Array,
 ) -> Any:
-    likelihood, priors, start, bounds, precision, least = problem
+    likelihood, _, start, bounds, precision, least = problem
+    priors = problem.priors.restored()
     maps = [dist.biject_to(prior.support) for prior in priors]
     free = [to_support.inv(value) for to_support, value in zip(maps, start, strict=True)]
     centre, unravel = jax.flatten_util.ravel_pytree([jnp.nan_to_num(u, posinf=0.0, neginf=0.0) for u in free])
@@ -154,7 +185,7 @@ def sample(
     )
     problem = _Problem(
         target.likelihood,
-        [jax.tree.map(lambda leaf: np.asarray(leaf, float), priors[name]) for name in names],
+        _Priors.of([priors[name] for name in names]),
         start,
         [np.array(ends) for ends in bounds],
         precision,

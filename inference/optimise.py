@@ -9,6 +9,8 @@ import optax
 
 from ..models.arrays import Array
 
+_STALLED = 1e-7  # after a step that failed, the least promise that is worth another
+
 
 class Point(NamedTuple):
     """A position with the loss and its derivatives there. `hessian` is None for first-order methods."""
@@ -39,6 +41,12 @@ def lbfgs(memory: int) -> optax.GradientTransformationExtraArgs:
         return -step * jnp.minimum(1.0, radius / jnp.abs(step).max()), state
 
     return optax.GradientTransformationExtraArgs(direction.init, update)
+
+
+def with_jacobian(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
+    """The value and Jacobian of a function of a short vector, from one trace."""
+    jacobian, value = jax.jacfwd(lambda x: (function(x),) * 2, has_aux=True)(x)
+    return value, jacobian
 
 
 def derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array, Array]:
@@ -87,7 +95,10 @@ def minimise(
         hessian = jnp.where(free[:, None] & free[None, :], best.hessian, unit) if second_order else None
         step, proposed = solver.update(gradient, state, best.x, hessian=hessian, radius=reach)
         step = jnp.where(free, step, 0.0)
-        return best, state, step, proposed, reach, -gradient @ step, count + 1
+        promise = -gradient @ step
+        if second_order:  # on a kink, ever shorter steps would cross and recross it
+            promise = jnp.where(better | (promise > _STALLED), promise, 0.0)
+        return best, state, step, proposed, reach, promise, count + 1
 
     zero = jnp.zeros_like(start)
     unit: Array = jnp.eye(start.size) if second_order else None

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 
-from ..models.arrays import Floats, Ints
+from ..models.arrays import Floats, Ints, slices
 from ..models.errors import whole_number
 from ..models.spline import Spline
 from ..models.summary import LEVELS, SUMMARY_BLOCK, stack, summarise
@@ -35,7 +36,7 @@ def _refit(search: Search, x: Floats, level: int, groups: Ints, copies: Any) -> 
     parts, _ = summarise(search.sample, cell, search.breaks, groups)
     for start in range(0, len(copies), _AT_ONCE):
         rows = copies[start : start + _AT_ONCE].astype(float)
-        block = parts._replace(mag_weight=rows @ parts.mag_weight, window_weight=rows @ parts.window_weight)
+        block = parts.reweighted(jax.tree.map(rows.__matmul__, parts.weights))
         blocks, used = stack(block, SUMMARY_BLOCK, BLOCKS)
         replicates = terms._replace(blocks=blocks, used=np.asarray(used))
         points += search.run(replicates, [x] * len(rows), tolerance=_TOLERANCE)
@@ -80,8 +81,9 @@ def jackknife(fit: Fit) -> dict[str, Any] | None:
     """The same from leaving out each field in turn; None unless two or more fields hold galaxies."""
     search, x = resume(fit, "The jackknife")
     assert search.sample.regions is not None
-    occupied, groups = np.unique(search.sample.regions.index, return_inverse=True)
+    groups = search.sample.regions.index
+    occupied = np.unique(np.concatenate([np.unique(groups[part]) for part in slices(len(groups))]))
     if (count := len(occupied)) < 2:
         return None
-    points = _refit(search, x, fit.level, groups.astype(np.int32), 1 - np.eye(count, dtype=np.int8))
+    points = _refit(search, x, fit.level, groups, occupied[:, None] != np.arange(occupied[-1] + 1)[None, :])
     return _scatter(fit, search, points, (count - 1) / count)

@@ -4,9 +4,9 @@ A summary that fails its check gives way to the next level of accuracy, and in t
 galaxies. So the user never chooses between speed and a right answer.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,9 @@ import numpy as np
 from ..models.arrays import Array, Floats, Ints, padded, slices
 from ..models.compiling import compiled
 from ..models.curve import Curve
+from ..models.merging import merged
 from ..models.quadrature import Mesh
-from ..models.sample import Sample
+from ..models.sample import Galaxies, Sample
 from ..models.summary import (
     GALAXY_BLOCK,
     LEVELS,
@@ -27,8 +28,10 @@ from ..models.summary import (
     make_terms,
     stack,
 )
-from .optimise import Point, derivatives, minimise, newton
-from .runtime import batch_size, concurrently, map_batch
+from .optimise import Point, derivatives, minimise, newton, with_jacobian
+from .runtime import batch_size, concurrently, is_parallel, map_batch
+
+T = TypeVar("T")
 
 _AGREEMENT = 2e-5  # in ln L, between one level and the next
 _COST = 400  # numbers on the device for each term of a block
@@ -43,8 +46,7 @@ class _Task(NamedTuple):
     start: Array
     low: Array
     high: Array
-    mag_weight: Array
-    window_weight: Array
+    weights: tuple[Array, ...]
 
 
 @compiled
@@ -52,7 +54,7 @@ def _descend(curve: Curve, terms: Terms, tasks: _Task, steps: Array, tolerance: 
     """Minimise -ln L by Newton's method. With one step, only evaluate it."""
 
     def solve(task: _Task) -> Point:
-        blocks = terms.blocks._replace(mag_weight=task.mag_weight, window_weight=task.window_weight)
+        blocks = terms.blocks.reweighted(task.weights)
 
         def evaluate(x: Array) -> tuple[Array, Array, Array]:
             def add(k: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -73,10 +75,7 @@ def _descend(curve: Curve, terms: Terms, tasks: _Task, steps: Array, tolerance: 
 
 @compiled
 def _scores(curve: Curve, x: Array, mesh: Mesh, block: Block) -> tuple[Array, Array]:
-    scores, values = jax.jacfwd(
-        lambda x: (curve.log_densities(curve.unpack(x), mesh, block),) * 2, has_aux=True
-    )(x)
-    return values, scores
+    return with_jacobian(lambda x: curve.log_densities(curve.unpack(x), mesh, block), x)
 
 
 class Maximum(NamedTuple):
@@ -96,6 +95,7 @@ class Search:
         low, high: Bounds on the parameter vector; equal ones hold an element fixed.
         breaks: Where the summary's cells must end.
         relabel: Returns a vector's equivalent in the conventional order, or None if it is in that order.
+        rough: Whether to save passes over a large sample, for a trial in which ln L may be off by 0.01.
     """
 
     curve: Curve
@@ -104,7 +104,8 @@ class Search:
     high: Floats
     breaks: tuple[float, ...] = ()
     relabel: Callable[[Floats], Floats | None] = lambda x: None
-    _terms: dict[int, Terms] = field(default_factory=dict)
+    rough: bool = False
+    _terms: dict[int, Terms] = field(default_factory=dict, init=False)
 
     @property
     def free(self) -> Ints:
@@ -112,7 +113,7 @@ class Search:
 
     def terms(self, level: int) -> Terms:
         if level not in self._terms:
-            self._terms[level] = make_terms(self.sample, LEVELS[level], self.breaks, BLOCKS)
+            self._terms[level] = make_terms(self.sample, LEVELS[level], self.breaks, BLOCKS, self.rough)
         return self._terms[level]
 
     def run(
@@ -129,16 +130,15 @@ class Search:
         """
         starts = np.asarray(starts, float)
         held = np.isin(np.arange(len(self.low)), hold)
-        shape = (len(starts), *terms.blocks.mag.shape)
-        weights = (
-            np.broadcast_to(weight, shape) for weight in (terms.blocks.mag_weight, terms.blocks.window_weight)
+        weights = jax.tree.map(
+            lambda weight: np.broadcast_to(weight, (len(starts), *weight.shape[-2:])), terms.blocks.weights
         )
-        tasks = _Task(starts, np.where(held, starts, self.low), np.where(held, starts, self.high), *weights)
-        shared = terms._replace(blocks=terms.blocks._replace(mag_weight=None, window_weight=None))
+        tasks = _Task(starts, np.where(held, starts, self.low), np.where(held, starts, self.high), weights)
+        shared = terms._replace(blocks=terms.blocks.reweighted([None] * 3))
         size = batch_size(len(starts), _COST * terms.blocks.mag.shape[-1])
 
         def descend(part: slice) -> list[Point]:
-            batch = _Task(*(padded(leaf[part], size, rows=True) for leaf in tasks))
+            batch = jax.tree.map(lambda leaf: padded(leaf[part], size, rows=True), tasks)
             points = map(
                 np.asarray, _descend(self.curve, shared, batch, np.asarray(steps), np.asarray(tolerance))
             )
@@ -174,22 +174,25 @@ class Search:
             point = self.best(level, [point.x, *starts] if level == _RESTART else [point.x])
         return Maximum(point, len(LEVELS) - 1, False)
 
-    def scores(self, x: Floats, level: int) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """Each galaxy's weight, ln L and gradient of ln L, a piece of the sample at a time."""
-        mesh, size = LEVELS[level].mesh(self.sample), 4 * GALAXY_BLOCK
-        for _, galaxies in self.sample.chunks(size):
-            block = jax.tree.map(
-                lambda leaf: padded(leaf, size), galaxy_block(galaxies, self.sample.two_limits)
-            )
-            values, scores = (
-                np.asarray(part)[: len(galaxies.mag)] for part in _scores(self.curve, x, mesh, block)
-            )
-            yield galaxies.weight, values, scores
+    def scores(self, x: Floats, level: int, keep: Callable[[Floats, Floats, Floats], T]) -> list[T]:
+        """What to `keep` of the galaxies' weights, ln L and gradients of ln L, for each piece of the sample."""
+        sample, mesh = self.sample, LEVELS[level].mesh(self.sample)
+        few, size = merged(sample) if self.rough else None, (128 if is_parallel() else 4) * GALAXY_BLOCK
+
+        def score(part: slice) -> T:
+            galaxies = sample.galaxies(part) if few is None else Galaxies(*(column[part] for column in few))
+            block = jax.tree.map(lambda leaf: padded(leaf, size), galaxy_block(galaxies, sample.two_limits))
+            found = (np.asarray(each)[: len(galaxies.mag)] for each in _scores(self.curve, x, mesh, block))
+            return keep(galaxies.weight, *found)
+
+        parts = list(slices(len(sample if few is None else few.mag), size))
+        return concurrently(score, parts, "Summing over galaxies")
 
     def pull(self, x: Floats, galaxies: Sequence[int]) -> Floats:
         """A few galaxies' gradient of ln L, from the function that is already compiled."""
         block = galaxy_block(self.sample.galaxies(list(galaxies)), self.sample.two_limits)
         terms = self.terms(0)
         blocks, used = stack(block, SUMMARY_BLOCK, len(terms.blocks.mag))
+        blocks = blocks._replace(pair_weight=jax.tree.map(np.zeros_like, terms.blocks.pair_weight))
         gradient: Floats = -self.evaluate(terms._replace(blocks=blocks, used=np.asarray(used)), x).gradient
         return gradient

@@ -1,7 +1,10 @@
 """Array conventions: double precision, validation of users' numbers, and a few standard sizes."""
 
+import mmap
+import threading
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
+from weakref import WeakSet
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +21,8 @@ Array: TypeAlias = Any
 Params: TypeAlias = Mapping[str, Any]
 
 CHUNK = 1 << 16
+_MAPPED: "WeakSet[mmap.mmap]" = WeakSet()
+_MAPPING = threading.RLock()
 
 
 def require_float64(*values: Any) -> None:
@@ -62,9 +67,28 @@ def interpolate(table: Array, place: Array) -> Array:
     return (index + 1 - place) * look_up(table, index) + (place - index) * look_up(table, index + 1)
 
 
+def mapped(file: IO[bytes], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A file as a read-only array, of which a pass by `slices` keeps only one piece in memory."""
+    pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if hasattr(pages, "madvise"):  # not on Windows
+        with _MAPPING:
+            _MAPPED.add(pages)
+    return np.frombuffer(pages, dtype)
+
+
 def slices(length: int, size: int = CHUNK) -> Iterator[slice]:
-    """Cover `range(length)` in pieces, so that temporary arrays stay small."""
-    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+    """Cover `range(length)` in pieces, so that temporary arrays stay small, and so do `mapped` ones."""
+    for start in range(0, length, size):
+        yield slice(start, min(start + size, length))
+        with _MAPPING:
+            for pages in _MAPPED:
+                pages.madvise(mmap.MADV_DONTNEED)
+
+
+def pick(values: NDArray[Any], positions: Ints) -> NDArray[Any]:
+    """`values[positions]` for rising positions, a piece at a time."""
+    ends = np.searchsorted(positions, np.arange(0, len(values) + 16 * CHUNK, 16 * CHUNK))
+    return np.concatenate([values[positions[ends[k.start] : ends[k.stop]]] for k in slices(len(ends) - 1, 1)])
 
 
 def standard_size(length: int, least: int = 1, factor: int = 2) -> int:

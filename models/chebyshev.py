@@ -5,7 +5,7 @@ The weights W_j depend on the points alone, add over pieces of a catalogue, and 
 """
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -92,7 +92,7 @@ class Axis(NamedTuple):
         return cell, powers
 
 
-@compiled
+@partial(compiled, in_place=True)
 def _add(
     moments: Array, axes: list[Axis], slots: Array, points: list[Array], weight: Array, group: Array
 ) -> Array:
@@ -128,7 +128,8 @@ class Accumulator:
         if occupied is not None:
             self._slots = np.zeros([len(axis.edges) for axis in self._axes], np.int32)
             self._slots[self._cells] = np.arange(len(self._cells[0]))
-        cells = standard_size(len(self._cells[0]), 64 if groups > 1 else 256 if order == ORDER else 4096, 4)
+        least, factor = (64, 2) if groups > 1 else (256 if order == ORDER else 4096, 4)
+        cells = standard_size(len(self._cells[0]), least, factor)
         self._moments: Array = np.zeros((standard_size(groups, 1, 4), cells, *[order] * len(edges)))
 
     def add(self, points: Sequence[Floats], weight: Floats, group: Ints | None = None) -> None:

@@ -25,28 +25,32 @@ def _options() -> dict[str, Any]:
     return known
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], in_place: bool = False) -> Callable[..., Any]:
     """Compile a function of pytrees. Arrays are traced; any other leaf is static, so a new value recompiles.
 
-    The result cannot be called inside another `jit`. The plain function is its `__wrapped__`.
+    The result cannot be called inside another `jit`. The plain function is its `__wrapped__`. With `in_place`,
+    the first argument is an array that the call uses up, so that the result can take its memory.
     """
 
     @wraps(function)
-    def joined(structure: Any, static: tuple[Any, ...], arrays: list[Any]) -> Any:
-        leaves = [fixed if array is None else array for fixed, array in zip(static, arrays, strict=True)]
+    def joined(structure: Any, static: tuple[Any, ...], first: Any, *rest: Any) -> Any:
+        pairs = zip(static, (first, *rest), strict=True)
+        leaves = [fixed if array is None else array for fixed, array in pairs]
         return function(*jax.tree.unflatten(structure, leaves))
 
     del joined.__wrapped__  # jit must see the signature above
 
     @cache
     def jitted() -> Any:
-        return jax.jit(joined, static_argnums=(0, 1), compiler_options=_options())
+        return jax.jit(
+            joined, static_argnums=(0, 1), donate_argnums=[2] * in_place, compiler_options=_options()
+        )
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
         arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
         static = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))
-        return jitted()(structure, static, arrays)
+        return jitted()(structure, static, *arrays)
 
     return call

@@ -102,11 +102,11 @@ class Splits(NamedTuple):
 
 def expected_numbers(truth: Cumulative, windows: Block) -> Floats:
     """The mean number of galaxies in each step of the grid, as far as sums of smooth functions can tell."""
-    bright = np.full_like(windows.faint, -np.inf) if windows.bright is None else windows.bright
-    starts, ends = (np.interp(limit, *truth)[:, None] for limit in (bright, windows.faint))
+    *limits, weight = windows.windows()
+    starts, ends = (np.interp(limit, *truth)[:, None] for limit in limits)
     logs, before = truth.log_number[truth.grid <= windows.faint.max() + 0.01], 0.0
     for part in slices(len(ends), 128):
         start, end = starts[part], ends[part]
-        before += windows.window_weight[part] @ _share(start, logs[None, :].clip(start, end), end)
+        before += weight[part] @ _share(start, logs[None, :].clip(start, end), end)
     numbers: Floats = padded(np.diff(before), len(truth.grid) - 1, 0.0)
     return numbers

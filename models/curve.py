@@ -70,9 +70,15 @@ class Curve(Model):
     def block_sum(self, params: Params, mesh: Mesh, block: Block) -> Array:
         """One block's part of ln L."""
         windows = self.log_integrals(params, mesh, block.bright, block.faint)
-        return (block.mag_weight * self.log_phi(params, block.mag)).sum() - (
+        value = (block.mag_weight * self.log_phi(params, block.mag)).sum() - (
             block.window_weight * windows
         ).sum()
+        if block.pair_weight is None:
+            return value
+        brighter, fainter = block.halves(windows)
+        scale = jax.lax.stop_gradient(jnp.maximum(brighter, fainter))
+        joined = scale + jnp.log(jnp.exp(brighter - scale) + jnp.exp(fainter - scale))
+        return value - (block.pair_weight * joined.ravel()).sum()
 
     def total(self, params: Params, terms: Terms) -> Array:
         """ln L from its terms."""

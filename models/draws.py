@@ -68,12 +68,15 @@ def _draw(table: Cumulative, key: Array, piece: Array, bright: Array, faint: Arr
     return jnp.clip(table.magnitude(places), bright, faint)
 
 
-def draw_magnitudes(table: Cumulative, key: Array, bright: Floats, faint: Floats) -> Floats:
-    """One magnitude in each window. `bright` is -inf for an open one."""
-    size = min(standard_size(len(faint), 4096, 4), CHUNK)
+def draw_magnitudes(table: Cumulative, key: Array, bright: Floats, faint: Floats, start: int = 0) -> Floats:
+    """One magnitude in each window. `bright` is -inf for an open one.
+
+    A long list may be drawn in parts, each of which `start`s at a multiple of CHUNK.
+    """
+    size = min(standard_size(start + len(faint), 4096, 4), CHUNK)
     pieces = [
         _draw(table, key, np.asarray(k), padded(bright[part], size), padded(faint[part], size))
-        for k, part in enumerate(slices(len(faint), size))
+        for k, part in enumerate(slices(len(faint), size), start // size)
     ]
     return np.concatenate(pieces)[: len(faint)]
 

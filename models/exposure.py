@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, Floats, Ints, padded, standard_size
+from .arrays import Array, Floats, Ints, padded, slices, standard_size
 from .geometry import Survey
 from .quadrature import even_cells, gauss_pairs
 from .sample import Sample
@@ -62,10 +62,16 @@ def _depths(sample: Sample, survey: Survey) -> tuple[Floats, Floats, Floats]:
     """The mean (bright, faint) limits of each class that holds galaxies, and its sums by field."""
     fields = 1 if sample.regions is None else len(sample.regions.names)
     columns = [np.broadcast_to(limit, len(sample)) for limit in (survey.mag_bright, survey.mag_faint)]
-    ranges = [
-        (limit.min(where=np.isfinite(limit), initial=99), limit.max())
-        for limit in (survey.mag_bright, survey.mag_faint)
-    ]
+    ends = np.array(
+        [
+            [
+                (limit[part].min(where=np.isfinite(limit[part]), initial=99), limit[part].max())
+                for limit in columns
+            ]
+            for part in slices(len(sample))
+        ]
+    )
+    ranges = list(zip(ends[..., 0].min(0), ends[..., 1].max(0), strict=True))
     shape = [_DEPTHS + 1 if np.ndim(limit) else 1 for limit in (survey.mag_bright, survey.mag_faint)]
     classes = shape[0] * shape[1]
     sums, totals = np.zeros((2, fields * classes)), np.zeros((3, classes))

@@ -47,13 +47,15 @@ class SplineBasis(Curve):
 
     def log_phi(self, params: Params, mag: Array) -> Array:
         values = jnp.asarray(params["ln_phi"])
-        coefficients = (self.table[:, :, : len(values)] @ values).T
+        coefficients = self.table[:, :, : len(values)] @ values
         first, step = self.positions[0], self.positions[1] - self.positions[0]
         place = (mag - first) / step
         start = jnp.clip(jnp.floor(place), -1, jnp.round((self.positions[-1] - first) / step))
         t, interval = place - start, start.astype(jnp.int32) + 1
-        a, b, c, d = (look_up(row, interval) for row in coefficients)
-        return a + t * (b + t * (c + t * d))
+        # In this form, rather than Horner's, second derivatives are three times as fast.
+        return (look_up(coefficients, interval) * jnp.stack([jnp.ones_like(t), t, t * t, t * t * t], -1)).sum(
+            -1
+        )
 
     def breakpoints(self, params: Params) -> Array:
         return self.positions

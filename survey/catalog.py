@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.typing import NDArray
 
-from ..models.arrays import Floats, as_floats, slices
+from ..models.arrays import Floats, as_floats, pick, slices
 from ..models.errors import InputError, whole_number
 from ..models.geometry import FULL_SKY, Survey
 from ..models.sample import MAX_ERROR, Origin, Regions, Sample
@@ -289,7 +289,7 @@ def _regions(
     index = Column(files)
     if "regions" in cuts:
         ra, dec, some = galaxies.pop("ra"), galaxies.pop("dec"), thin(length, SPLIT_ROWS)
-        assign = split_sky(ra[some], dec[some], cuts["regions"])
+        assign = split_sky(pick(ra, some), pick(dec, some), cuts["regions"])
         for part in slices(length):
             index.append(assign(ra[part], dec[part]))
         return Regions(index.finish(), tuple(str(region + 1) for region in range(cuts["regions"])))
@@ -327,7 +327,7 @@ def _area(area: float | None, regions: Regions | None) -> float | None:
 def _mean_k(galaxies: dict[str, NDArray[Any]], variable: str) -> tuple[Callable[[Floats], Floats], str]:
     """A least-squares polynomial through the K-corrections, held constant beyond the galaxies."""
     some = thin(len(galaxies["row"]), 1 << 18)
-    place, k = galaxies["place"][some], galaxies["k_correction"][some]
+    place, k = pick(galaxies["place"], some), pick(galaxies["k_correction"], some)
     low, high = place.min(), place.max()
     degree = min(3, len(np.unique(place)) // 10 + (low < high))
     fitted = Polynomial.fit(place, k, degree) if degree else Polynomial([k.mean()])

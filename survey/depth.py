@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..models.arrays import Floats
+from ..models.arrays import Floats, pick
 from ..models.errors import InputError
 from ..models.geometry import Survey
 from .chance import binomial_tail
@@ -78,7 +78,7 @@ def check(
     some = thin(len(survey.mag), 1 << 14)
 
     def column(key: str, default: Any) -> Floats:
-        values: Floats = galaxies[key][some] if key in galaxies else np.full(len(some), default)
+        values: Floats = pick(galaxies[key], some) if key in galaxies else np.full(len(some), default)
         return values
 
     def spelled(mag: float, fainter: bool) -> str:
@@ -143,7 +143,7 @@ def check_rounding(survey: Survey, cuts: Mapping[str, Any]) -> None:
         return
     size, limit = len(survey.mag), float(survey.mag_faint)
     some = thin(size)
-    values, counts = np.unique(survey.mag[some].round(4), return_counts=True)
+    values, counts = np.unique(pick(survey.mag, some).round(4), return_counts=True)
     # A last value with half the galaxies of the one before was cut before it was rounded, which is harmless.
     if len(values) < 3 or counts[-2] < 50 or counts[-1] < 0.75 * counts[-2]:
         return

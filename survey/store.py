@@ -1,6 +1,5 @@
 """Columns that grow a chunk at a time, in memory that does not grow with them."""
 
-import mmap
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -9,6 +8,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..models.arrays import mapped
 from ..models.errors import InputError
 
 SPILL = 1 << 21  # rows kept in memory; longer columns go to temporary files
@@ -44,7 +44,7 @@ class Column:
         """The whole column, read-only."""
         if self._file is None:
             return np.frombuffer(memoryview(self._memory).toreadonly(), self._dtype)
-        return np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), self._dtype)
+        return mapped(self._file, self._dtype)
 
 
 class Thinned:

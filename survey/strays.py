@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..models.arrays import Floats, Ints, slices
+from ..models.arrays import Floats, Ints, pick, slices
 from ..models.errors import InputError, name_rows
 from .chance import binomial_tail
 from .cosmology import LineOfSight
@@ -92,12 +92,15 @@ def check(galaxies: Mapping[str, NDArray[Any]], sight: LineOfSight) -> None:
     for sign, word in ((-1, "bright"), (1, "faint")):
         # A few strays show among the outermost, and very many in a fair sample.
         for index in [some] if len(some) == len(mag) else [_outermost(mag, sign), some]:
-            index = index[np.argsort(-sign * mag[index], kind="stable")]
-            count = max(_detached(sign * mag[index], baseline, faint=sign > 0) for baseline in BASELINES)
+            index = np.sort(index)
+            mags, places = pick(mag, index), pick(place, index)
+            order = np.argsort(-sign * mags, kind="stable")
+            mags, places = mags[order], places[order]
+            count = max(_detached(sign * mags, baseline, faint=sign > 0) for baseline in BASELINES)
             if sign > 0 and sight.cosmology is not None:
-                count = max(count, _stars(mag[index], place[index], _crowded(place, sight.far)))
+                count = max(count, _stars(mags, places, _crowded(place, sight.far)))
             if count:
-                edge, between = mag[index[count]], mag[index[count - 1 : count + 1]].mean()
+                edge, between = mags[count], mags[count - 1 : count + 1].mean()
                 break
         else:
             continue
