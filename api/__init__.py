@@ -29,7 +29,7 @@ _MODULES = {
     "compare": "inference.analysis",
     "load": "output.saved",
     "Joint": "models.joint",
-    "estimate": "inference.normalisation",
+    "estimate": "inference.shapes",
     "bootstrap": "inference.resampling",
     "goodness_of_fit": "inference.goodness",
     "profile_intervals": "inference.profile",

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..models.arrays import Floats
+from ..models.arrays import Array, Floats
 from ..models.binning import most_bins
 from ..models.errors import InputError, name_rows
 from ..models.form import Form, Start
@@ -32,25 +32,37 @@ class _Assessment(NamedTuple):
     notes: list[str]
 
 
+_VERDICTS = {
+    "failed": "ln L or its derivatives are not finite where the search starts.",
+    "boundary": "{} ran to a bound: the data do not constrain this model.",
+    "not_converged": "The search stopped short of a maximum.",
+    "singular": "The Hessian is singular: the data do not constrain some combination of the parameters.",
+}
+
+
+def statuses(search: Search, points: Point) -> Array:
+    """The status of each of a stack of points."""
+    free, finite = search.free, np.isfinite(points.loss)
+    x, low, high = points.x[:, free], search.low[free], search.high[free]
+    curvatures, axes = np.linalg.eigh(
+        np.where(finite[:, None, None], points.hessian[:, free][:, :, free], 1.0)
+    )
+    variances = 1 / np.maximum(np.abs(curvatures), 1e-30)
+    faults = [
+        ~finite,
+        ((x <= low) | (x >= high)).any(1),
+        # A maximum on a kink keeps a small gradient, so allow for a step of a fifth of an error.
+        (np.einsum("ni,nij->nj", points.gradient[:, free], axes) ** 2 * variances).sum(1) > 0.04,
+        (curvatures[:, 0] <= 0) | (np.einsum("nij,nj->ni", axes**2, variances) > (high - low) ** 2).any(1),
+    ]
+    return np.select(faults, list(_VERDICTS), "converged")
+
+
 def judge(search: Search, point: Point, names: list[str]) -> tuple[str, str]:
     """The status of a point, and a sentence about it unless it is a proper maximum."""
-    if not np.isfinite(point.loss):
-        return "failed", "ln L or its derivatives are not finite where the search starts."
-    free = search.free
-    x, low, high = point.x[free], search.low[free], search.high[free]
-    if bound := [names[k] for k in free[(x <= low) | (x >= high)]]:
-        return "boundary", f"{' and '.join(bound)} ran to a bound: the data do not constrain this model."
-    curvatures, axes = np.linalg.eigh(point.hessian[np.ix_(free, free)])
-    variances = 1 / np.maximum(np.abs(curvatures), 1e-30)
-    # A maximum on a kink keeps a small gradient, so allow for a step of a fifth of an error.
-    if (point.gradient[free] @ axes) ** 2 @ variances > 0.04:
-        return "not_converged", "The search stopped short of a maximum."
-    if curvatures[0] <= 0 or (axes**2 @ variances > (high - low) ** 2).any():
-        return (
-            "singular",
-            "The Hessian is singular: the data do not constrain some combination of the parameters.",
-        )
-    return "converged", ""
+    status = statuses(search, Point(*(np.asarray(leaf)[None] for leaf in point))).item()
+    bound = (names[k] for k in search.free if not search.low[k] < point.x[k] < search.high[k])
+    return status, _VERDICTS.get(status, "").format(" and ".join(bound))
 
 
 def _outer_sum(weight: Floats, _: Floats, scores: Floats) -> Floats:
@@ -110,11 +122,13 @@ def _path(maximum: Maximum) -> dict[str, int | str]:
 def form_search(form: Form, sample: Sample) -> Search:
     placed = form.place(sample).values()
 
-    def relabel(x: Floats) -> Floats | None:
-        params = form.unpack(x)
-        if form.ordered is None or params[form.ordered[0]] >= params[form.ordered[1]]:
-            return None
-        return np.array([form.swapped(params)[name] for name in params])
+    def relabel(x: Floats) -> Floats:
+        if form.ordered is None:
+            return x
+        params = form.unpack(x.T)
+        twin = form.swapped(params)
+        right = params[form.ordered[0]] >= params[form.ordered[1]]
+        return np.where(right, x.T, [twin[name] for name in params]).T
 
     low, high = np.array([p.low for p in placed], float), np.array([p.high for p in placed], float)
     return Search(form.observed(sample), sample, low, high, form.breaks, relabel)

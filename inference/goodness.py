@@ -18,9 +18,9 @@ from .criteria import require_converged, require_unweighted, sample_of
 from .curves import resume
 from .fitting import fit_shape
 from .mock_terms import mock_terms
-from .normalisation import curve_of
 from .result import Fit
 from .runtime import Device, concurrently, random_key, running_on
+from .shapes import curve_of
 from .steps import constrained_sample
 
 MOCKS = (9, 10_000)
@@ -38,9 +38,7 @@ def observed_curve(fit: Fit, sample: Sample, params: Any = None) -> tuple[Curve,
 def _refitted(fit: Fit, terms: Terms) -> Floats:
     """The maximum of ln L for each mock."""
     search, x = resume(fit, "Goodness of fit")
-    return -np.array(
-        [point.loss for point in search.run(terms, [x] * len(terms.blocks.mag_weight), tolerance=1e-4)]
-    )
+    return -np.asarray(search.run(terms, [x] * len(terms.blocks.mag_weight), tolerance=1e-4).loss)
 
 
 def _fit_mocks(

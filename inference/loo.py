@@ -22,10 +22,10 @@ from ..models.sample import Sample
 from ..models.stepwise import Stepwise
 from ..models.summary import LEVELS, Block, galaxy_block
 from .curves import resume
-from .normalisation import curve_of
 from .predictive import thinned
 from .result import Fit
 from .runtime import concurrently, map_batch, random_numbers
+from .shapes import curve_of
 from .steps import constrained_count
 
 SUBSAMPLE = 1024  # galaxies, half of them the most influential

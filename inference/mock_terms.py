@@ -14,11 +14,11 @@ from ..models.arrays import CHUNK, Array, Floats, padded, slices, standard_size
 from ..models.chebyshev import ORDER, Accumulator, Axis, cell_edges, cell_nodes, node_weights
 from ..models.compiling import compiled
 from ..models.counts import Splits, expected_numbers
-from ..models.draws import Cumulative
+from ..models.draws import Cumulative, place_windows
 from ..models.sample import Sample
-from ..models.summary import SUMMARY_BLOCK, Block, Level, Terms, stack, summarise
+from ..models.summary import Block, Level, Terms, summarise
 from .runtime import batch_size, concurrently, map_batch
-from .search import BLOCKS
+from .search import with_rows
 
 MANY = 50_000  # galaxies, above which counts are drawn
 
@@ -41,7 +41,8 @@ def _counts(splits: Splits, key: Array, mocks: Array) -> Array:
     return map_batch(lambda mock: splits.draw(jax.random.fold_in(key, mock)), mocks)
 
 
-def _in_batches(draw: Callable[[Array], Array], mocks: Array, cost: int) -> Floats:
+def in_batches(draw: Callable[[Array], Array], mocks: Array, cost: int) -> Floats:
+    """A row for each of the numbered mocks."""
     size = batch_size(len(mocks), cost)
     batches = [padded(mocks[part], size) for part in slices(len(mocks), size)]
     return np.concatenate(concurrently(draw, batches, "Drawing mocks"))[: len(mocks)]
@@ -50,18 +51,13 @@ def _in_batches(draw: Callable[[Array], Array], mocks: Array, cost: int) -> Floa
 def _by_galaxy(
     sample: Sample, truth: Cumulative, edges: Floats, key: Array, mocks: Array
 ) -> tuple[Floats, Floats]:
-    size, axis, pieces = min(standard_size(len(sample), 1024), CHUNK // 4), Axis.of(edges), []
-    for _, (_, bright, faint, weight) in sample.chunks(size):
-        places = (
-            padded(np.interp(limit, truth.grid, np.arange(len(truth.grid))), size)
-            for limit in (bright, faint)
-        )
-        pieces.append(jax.device_put(np.stack([*places, padded(weight, size, 0.0)])))
+    size, axis = min(standard_size(len(sample), 1024), CHUNK // 4), Axis.of(edges)
+    pieces = place_windows(sample, np.asarray(truth.grid), size)
 
     def draw(batch: Array) -> Array:
         return sum(_moments(truth, axis, key, batch, np.asarray(k), piece) for k, piece in enumerate(pieces))
 
-    moments = _in_batches(draw, mocks, 32 * size)
+    moments = in_batches(draw, mocks, 32 * size)
     cells = np.flatnonzero(moments[:, :, 0].any(0))
     return cell_nodes(edges, cells).ravel(), node_weights(moments[:, cells]).reshape(len(mocks), -1)
 
@@ -72,11 +68,11 @@ def _by_count(
     """The counts give a mock's departure from the mean. The mean itself comes from the windows as they are."""
     truth = jax.device_get(truth)
     splits, cells = Splits.of(sample, truth)
-    counts = _in_batches(lambda batch: _counts(splits, key, batch), mocks, 32 * len(splits.numbers))
+    counts = in_batches(lambda batch: _counts(splits, key, batch), mocks, 32 * len(splits.numbers))
     rows, middles = len(cells.expected), (truth.grid[1:] + truth.grid[:-1]) / 2
     total = Accumulator([edges], rows + 1)
-    total.add([middles], cells.shares, cells.index)
-    total.add([middles], expected_numbers(truth, windows), np.full_like(cells.index, rows))
+    total.add([middles], cells.shares, cells.of_step)
+    total.add([middles], expected_numbers(truth, windows), np.full_like(cells.of_step, rows))
     (nodes,), weights = total.finish()
     weights = (counts[:, :rows] - cells.expected[None, :]) @ weights[:-1] + weights[-1:]
     used = (np.abs(weights).reshape(len(mocks), -1, ORDER).max((0, 2)) > 1e-12).repeat(ORDER)
@@ -92,5 +88,5 @@ def mock_terms(
     arguments = sample, truth, cell_edges(low, sample.high.faint, level.cell, np.array(breaks)), key, mocks
     block, constant = summarise(sample, level.cell, breaks)
     mag, weights = _by_count(*arguments, block) if len(sample) > MANY else _by_galaxy(*arguments)
-    blocks, used = stack(block._replace(mag=mag, mag_weight=weights), SUMMARY_BLOCK, BLOCKS)
-    return Terms(blocks, np.asarray(used), np.asarray(constant), level.mesh(sample))
+    terms = Terms(block, None, np.asarray(constant), level.mesh(sample))
+    return with_rows(terms, block._replace(mag=mag, mag_weight=weights))

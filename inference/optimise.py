@@ -1,10 +1,11 @@
 """One minimiser for every model: an optax transformation proposes steps inside a trust region."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from ..models.arrays import Array
@@ -19,6 +20,14 @@ class Point(NamedTuple):
     loss: Array
     gradient: Array
     hessian: Array
+
+    def row(self, index: Any) -> "Point":
+        """Of points that are stacked along a leading axis."""
+        return Point(*(leaf[index] for leaf in self))
+
+    @staticmethod
+    def joined(stacks: Sequence["Point"]) -> "Point":
+        return Point(*map(np.concatenate, zip(*stacks, strict=True)))
 
 
 def newton() -> optax.GradientTransformationExtraArgs:

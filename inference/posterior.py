@@ -155,7 +155,5 @@ def _accurate(fit: Fit, values: dict[str, Floats], level: int) -> bool:
     extremes = vectors[
         np.unique(np.argsort(vectors, axis=0)[[len(vectors) // 200, -1 - len(vectors) // 200]])
     ]
-    coarse, fine = (
-        [point.loss for point in search.run(search.terms(k), extremes, steps=1)] for k in (level, level + 1)
-    )
+    coarse, fine = (search.run(search.terms(k), extremes, steps=1).loss for k in (level, level + 1))
     return bool(np.allclose(coarse, fine, rtol=1e-12, atol=_AGREEMENT))

@@ -4,19 +4,23 @@ from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
-from ..models.arrays import Floats, as_floats
-from ..models.draws import draw_magnitudes, tabulate
+from ..models.arrays import CHUNK, Array, Floats, as_floats, padded, standard_size
+from ..models.compiling import compiled
+from ..models.curve import Curve
+from ..models.draws import Cumulative, place_windows
 from ..models.exposure import integration_nodes
 from ..models.forms import PER_MAG
 from ..models.joint import Joint
 from ..models.sample import Sample
 from .goodness import observed_curve
-from .normalisation import curve_of, estimate, reference_range, shapes_at
+from .mock_terms import in_batches
 from .result import Fit
-from .runtime import Device, progress, random_key, running_on
+from .runtime import Device, map_batch, random_key, running_on
+from .shapes import curve_of, estimate, reference_range, shapes_at
 from .steps import constrained_sample
 from .trees import fit_of
 
@@ -52,6 +56,29 @@ def curve_draws(
         return phi
 
 
+@compiled
+def _tables(curve: Curve, vectors: Array, grid: Array) -> Cumulative:
+    tables: Cumulative = map_batch(lambda x: Cumulative.of(curve, x, grid), vectors)
+    return tables
+
+
+@compiled
+def _histograms(
+    tables: Cumulative, edges: Array, key: Array, mocks: Array, number: Array, windows: Array
+) -> Array:
+    """For piece `number` of the sample, each mock's counts before each edge and after the one before."""
+    bright, faint, weight = windows
+
+    def one(mock: tuple[Cumulative, Array]) -> Array:
+        table, index = mock
+        levels = table.draw_levels(jax.random.fold_in(jax.random.fold_in(key, index), number), bright, faint)
+        return (
+            jnp.zeros(len(edges) + 1).at[jnp.searchsorted(table.at(table.place(edges)), levels)].add(weight)
+        )
+
+    return map_batch(one, (tables, mocks))
+
+
 def replicated_counts(
     tree: xr.DataTree, data: Sample, edges: Any, draws: int = 100, *, seed: int = 0, device: Device = None
 ) -> Floats:
@@ -63,10 +90,21 @@ def replicated_counts(
         fit = _shape_fit(tree, data)
         sample, key = constrained_sample(fit, data), random_key(seed)
         curve, vectors, grid = observed_curve(fit, sample, thinned(tree, draws))
-        _, bright, faint, _ = sample.galaxies()
-        kept = np.histogram(data.abs_mag, edges)[0] - np.histogram(sample.abs_mag, edges)[0]
-        mocks = (
-            draw_magnitudes(tabulate(curve, x, grid), jax.random.fold_in(key, k), bright, faint)
-            for k, x in enumerate(progress(vectors, "Drawing mocks"))
+        observed, edges = np.histogram(data.abs_mag, edges)
+        kept = 0 if sample is data else observed - np.histogram(sample.abs_mag, edges)[0]
+        size = min(standard_size(len(sample), 4096, 4), CHUNK)
+        pieces, ends = (
+            place_windows(sample, grid, size),
+            padded(edges.astype(float), standard_size(len(edges), 64)),
         )
-        return np.array([kept + np.histogram(mags, edges)[0] for mags in mocks], float)
+
+        def draw(mocks: Array) -> Array:
+            tables = _tables(curve, vectors[mocks], grid)
+            return sum(
+                _histograms(tables, ends, key, mocks, np.asarray(k), each) for k, each in enumerate(pieces)
+            )
+
+        counts: Floats = in_batches(draw, np.arange(len(vectors)), 8 * size)[
+            :, 1 : len(edges)
+        ] + np.atleast_2d(kept)
+        return counts

@@ -32,7 +32,7 @@ def _walk(fit: Fit, search: Search, x: Floats, k: int, target: float) -> tuple[f
     for _ in range(100):
         value = bound if side * (value - bound) > 0 else value
         start = np.where(np.arange(len(x)) == k, value, inner)
-        (point,) = search.run(terms, [start], hold=[k])
+        point = search.run(terms, [start], hold=[k]).row(0)
         root = np.sqrt(max(2 * (point.loss + fit.log_likelihood), 1e-12))
         if abs(root - abs(target)) < 1e-5:
             break
@@ -89,5 +89,5 @@ def profile_contours(
             for row in rows:
                 starts[:, i], starts[:, j] = x, y[row]
                 found = search.run(search.terms(fit.level), starts, hold=[i, j], tolerance=1e-3)
-                starts, loss[row] = np.array([point.x for point in found]), [point.loss for point in found]
+                starts, loss[row] = found.x, found.loss
         return x, y, 2 * (loss + fit.log_likelihood)

@@ -8,13 +8,13 @@ import numpy as np
 from ..models.arrays import Floats, Ints, slices
 from ..models.errors import whole_number
 from ..models.spline import Spline
-from ..models.summary import LEVELS, SUMMARY_BLOCK, stack, summarise
+from ..models.summary import LEVELS, summarise
 from .criteria import require_converged, split_like
-from .curves import judge, resume
+from .curves import resume, statuses
 from .optimise import Point
 from .result import Fit
 from .runtime import Device, progress, random_numbers, running_on
-from .search import BLOCKS, Search
+from .search import Search, with_rows
 
 REPLICATES = (10, 100_000)
 _GROUPS = 1024  # the bootstrap resamples this many random groups of galaxies, if there are more galaxies
@@ -22,7 +22,7 @@ _AT_ONCE = 1024  # replicates whose weights are in memory together
 _TOLERANCE = 1e-6  # in ln L, which is a thousandth of an error
 
 
-def _refit(search: Search, x: Floats, level: int, groups: Ints, copies: Any) -> list[Point]:
+def _refit(search: Search, x: Floats, level: int, groups: Ints, copies: Any) -> Point:
     """Maximise for each row of `copies`, which says how many times each group counts."""
     terms, cell = search.terms(level), LEVELS[level].cell
     points: list[Point] = []
@@ -31,32 +31,29 @@ def _refit(search: Search, x: Floats, level: int, groups: Ints, copies: Any) -> 
         for row in progress(copies, "Refitting"):
             weight = terms.blocks.mag_weight * row[members]
             blocks = terms.blocks._replace(mag_weight=weight, window_weight=weight)
-            points += search.run(terms._replace(blocks=blocks), [x], tolerance=_TOLERANCE)
-        return points
+            points.append(search.run(terms._replace(blocks=blocks), [x], tolerance=_TOLERANCE))
+        return Point.joined(points)
     parts, _ = summarise(search.sample, cell, search.breaks, groups)
-    for start in range(0, len(copies), _AT_ONCE):
-        rows = copies[start : start + _AT_ONCE].astype(float)
-        block = parts.reweighted(jax.tree.map(rows.__matmul__, parts.weights))
-        blocks, used = stack(block, SUMMARY_BLOCK, BLOCKS)
-        replicates = terms._replace(blocks=blocks, used=np.asarray(used))
-        points += search.run(replicates, [x] * len(rows), tolerance=_TOLERANCE)
-    return points
+    for part in slices(len(copies), _AT_ONCE):
+        rows = copies[part].astype(float)
+        replicates = with_rows(terms, parts.reweighted(jax.tree.map(rows.__matmul__, parts.weights)))
+        points.append(search.run(replicates, np.tile(x, (len(rows), 1)), tolerance=_TOLERANCE))
+    return Point.joined(points)
 
 
-def _scatter(fit: Fit, search: Search, points: list[Point], factor: float) -> dict[str, Any]:
+def _scatter(fit: Fit, search: Search, points: Point, factor: float) -> dict[str, Any]:
     """`factor` times the replicates' sum of squares. Those without a proper maximum count where they stopped."""
     size = len(fit.covariance)
-    found = np.array([p.x if (twin := search.relabel(p.x)) is None else twin for p in points])[:, :size]
+    found = search.relabel(points.x)[:, :size]
     if isinstance(fit.model, Spline):
         found = found @ fit.model.gauge(fit.mean_mag).T
     covariance = factor * len(found) * np.atleast_2d(np.cov(found.T, bias=True))
-    names = [""] * len(search.low)
     shape = {name: value for name, value in fit.params.items() if name != "phi_star"}
     return {
         "errors": split_like(shape, np.sqrt(np.diag(covariance))),
         "covariance": covariance,
         "replicates": len(found),
-        "unconverged": sum(judge(search, point, names)[0] != "converged" for point in points),
+        "unconverged": int((statuses(search, points) != "converged").sum()),
     }
 
 
@@ -68,12 +65,11 @@ def bootstrap(fit: Fit, replicates: int = 1000, *, seed: int = 0, device: Device
         require_converged(fit, "The bootstrap")
         random, count = random_numbers(seed), min(fit.n_data, _GROUPS)
         groups = random.permutation(np.resize(np.arange(count, dtype=np.int32), fit.n_data))
-        copies = np.array(
-            [
-                np.bincount(random.integers(0, count, count), minlength=count).astype(np.int8)
-                for _ in range(replicates)
-            ]
-        )
+        copies = np.zeros((replicates, count), np.int8)
+        for part in slices(replicates, 64):
+            rows = copies[part]
+            chosen = random.integers(0, count, rows.shape) + count * np.arange(len(rows))[:, None]
+            rows[:] = np.bincount(chosen.ravel(), minlength=rows.size).reshape(rows.shape)
         return _scatter(fit, search, _refit(search, x, fit.level, groups, copies), 1 / (replicates - 1))
 
 

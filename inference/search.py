@@ -78,6 +78,12 @@ def _scores(curve: Curve, x: Array, mesh: Mesh, block: Block) -> tuple[Array, Ar
     return with_jacobian(lambda x: curve.log_densities(curve.unpack(x), mesh, block), x)
 
 
+def with_rows(terms: Terms, block: Block) -> Terms:
+    """These terms with another summary, whose weights have a row for each of many descents."""
+    blocks, used = stack(block, SUMMARY_BLOCK, 1 if is_parallel() else BLOCKS)
+    return terms._replace(blocks=blocks, used=np.asarray(used))
+
+
 class Maximum(NamedTuple):
     """The best point, the index of the level that gave it, and whether the next level agreed."""
 
@@ -94,7 +100,7 @@ class Search:
         curve: The distribution of the measured magnitudes.
         low, high: Bounds on the parameter vector; equal ones hold an element fixed.
         breaks: Where the summary's cells must end.
-        relabel: Returns a vector's equivalent in the conventional order, or None if it is in that order.
+        relabel: Returns vectors' equivalents in the conventional order.
         rough: Whether to save passes over a large sample, for a trial in which ln L may be off by 0.01.
     """
 
@@ -103,7 +109,7 @@ class Search:
     low: Floats
     high: Floats
     breaks: tuple[float, ...] = ()
-    relabel: Callable[[Floats], Floats | None] = lambda x: None
+    relabel: Callable[[Floats], Floats] = lambda x: x
     rough: bool = False
     _terms: dict[int, Terms] = field(default_factory=dict, init=False)
 
@@ -123,8 +129,8 @@ class Search:
         steps: int = MAX_STEPS,
         hold: Sequence[int] = (),
         tolerance: float = 1e-10,
-    ) -> list[Point]:
-        """Descend from each start, with the elements in `hold` kept where they are.
+    ) -> Point:
+        """Descend from each start, with the elements in `hold` kept where they are, and stack the points reached.
 
         The weights in `terms` may have a leading axis, with a row for each start.
         """
@@ -137,25 +143,24 @@ class Search:
         shared = terms._replace(blocks=terms.blocks.reweighted([None] * 3))
         size = batch_size(len(starts), _COST * terms.blocks.mag.shape[-1])
 
-        def descend(part: slice) -> list[Point]:
+        def descend(part: slice) -> Point:
             batch = jax.tree.map(lambda leaf: padded(leaf[part], size, rows=True), tasks)
-            points = map(
-                np.asarray, _descend(self.curve, shared, batch, np.asarray(steps), np.asarray(tolerance))
-            )
-            return [Point(*row) for row in zip(*points, strict=True)]
+            points = _descend(self.curve, shared, batch, np.asarray(steps), np.asarray(tolerance))
+            return Point(*map(np.asarray, points))
 
         batches = concurrently(descend, list(slices(len(starts), size)), "Refitting")
-        return [point for batch in batches for point in batch][: len(starts)]
+        return Point.joined(batches).row(slice(len(starts)))
 
     def evaluate(self, terms: Terms, x: Floats) -> Point:
-        return self.run(terms, [x], steps=1)[0]
+        return self.run(terms, [x], steps=1).row(0)
 
     def best(self, level: int, starts: Sequence[Floats]) -> Point:
         """The highest of the maxima that `starts` lead to."""
         terms = self.terms(level)
-        point = min(self.run(terms, starts), key=lambda point: point.loss)
+        points = self.run(terms, starts)
+        point = points.row(points.loss.argmin())
         twin = self.relabel(point.x)
-        return point if twin is None else self.run(terms, [twin])[0]
+        return point if np.array_equal(twin, point.x) else self.run(terms, [twin]).row(0)
 
     def maximise(self, starts: Sequence[Floats]) -> Maximum:
         """Climb the levels until two neighbours agree in ln L and its slope at the maximum."""

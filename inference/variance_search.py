@@ -16,6 +16,7 @@ from ..models.compiling import compiled
 from ..models.cosmic_variance import LN_2PI, field_series, in_variance
 from ..models.fields import Fields
 from .optimise import minimise, newton
+from .runtime import concurrently, is_parallel
 
 GRID = 48  # the most points on the grid
 SPACING = 0.4  # in u, unless GRID points do not then reach the top
@@ -235,12 +236,16 @@ def search(fields: Fields, grid: Grid, targets: Array) -> Search:
     catalogues, n = fields.shape
     size = standard_size(n, 64 if catalogues == 1 else 8)
     chunk = 1 if catalogues == 1 else max(1, (1 << 9 if fields.counted else 1 << 16) // size)
-    pieces = []
-    for part in slices(catalogues, chunk):
+    if is_parallel():
+        chunk = min(64 * chunk, standard_size(catalogues, 1, 8))
+
+    def piece(part: slice) -> Any:
         rows = np.minimum(part.start + np.arange(chunk), catalogues - 1)
-        some, their_grid = jax.tree.map(lambda leaf, rows=rows: np.asarray(leaf[rows], float), (fields, grid))
-        pieces.append(
-            _search_batch(some.padded(size), their_grid, np.asarray(int(their_grid.steps.max()) + 1), targets)
+        some, their_grid = jax.tree.map(lambda leaf: np.asarray(leaf[rows], float), (fields, grid))
+        return _search_batch(
+            some.padded(size), their_grid, np.asarray(int(their_grid.steps.max()) + 1), targets
         )
+
+    pieces = concurrently(piece, list(slices(catalogues, chunk)), "Fitting catalogues")
     found: Search = jax.tree.map(lambda *leaves: np.concatenate(leaves)[:catalogues], *jax.device_get(pieces))
     return found

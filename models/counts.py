@@ -23,7 +23,7 @@ _MARGIN = 1.0  # mag beyond the brightest galaxy; the first cell holds all that 
 class Cells(NamedTuple):
     """The cell of each step of a `Cumulative`'s grid, the step's share of it, and each cell's mean count."""
 
-    index: Ints
+    of_step: Ints
     shares: Floats
     expected: Floats
 
@@ -60,7 +60,8 @@ class Splits(NamedTuple):
         edges = np.linspace(low, high, count + 1)
         runs, numbers = sample.cached("groups", lambda: _groups(sample, edges))
         edges[0] = max(sample.low.bright, truth.grid[0])
-        logs, expected, rounds = np.interp(edges, *truth), numbers, []
+        logs, rounds = np.interp(edges, *truth), []
+        expected: Array = numbers
         for bit in reversed(range(count.bit_length() - 1)):
             first, last = np.divmod(runs, count + 1)
             cut = (last - 1) >> bit << bit
@@ -71,7 +72,7 @@ class Splits(NamedTuple):
             runs, parts = np.unique(np.concatenate(halves), return_inverse=True)
             expected = np.bincount(parts, np.concatenate([share * expected, (1 - share) * expected]))
             if not bit:  # every run is one cell now
-                parts = (runs // (count + 1))[parts]
+                parts[:] = (runs // (count + 1))[parts]
             rounds.append((share, parts.reshape(2, -1)))
         size = standard_size(max(count, *(len(share) for share, _ in rounds)), 1024)
         shares, parts = (
@@ -85,7 +86,7 @@ class Splits(NamedTuple):
             [_share(start, at.clip(start, end), end) for at in (truth[1][:-1], truth[1][1:])], axis=0
         )[0]
         steps /= np.maximum(np.bincount(index, steps), 1e-300)[index]
-        cells = Cells(index, steps, np.bincount(runs // (count + 1), expected, count))
+        cells = Cells(index, steps, np.bincount(runs // (count + 1), expected, count).astype(float))
         return cls(padded(numbers, size, 0.0), shares, parts), cells
 
     def draw(self, key: Array) -> Array:
@@ -104,9 +105,10 @@ def expected_numbers(truth: Cumulative, windows: Block) -> Floats:
     """The mean number of galaxies in each step of the grid, as far as sums of smooth functions can tell."""
     *limits, weight = windows.windows()
     starts, ends = (np.interp(limit, *truth)[:, None] for limit in limits)
-    logs, before = truth.log_number[truth.grid <= windows.faint.max() + 0.01], 0.0
-    for part in slices(len(ends), 128):
-        start, end = starts[part], ends[part]
-        before += weight[part] @ _share(start, logs[None, :].clip(start, end), end)
+    logs = truth.log_number[None, truth.grid <= windows.faint.max() + 0.01]
+    before = sum(
+        weight[part] @ _share(starts[part], logs.clip(starts[part], ends[part]), ends[part])
+        for part in slices(len(ends), 128)
+    )
     numbers: Floats = padded(np.diff(before), len(truth.grid) - 1, 0.0)
     return numbers

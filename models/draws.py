@@ -10,6 +10,7 @@ from .arrays import CHUNK, Array, Floats, interpolate, padded, slices, standard_
 from .compiling import compiled
 from .curve import Curve
 from .quadrature import even_cells, gauss_pairs
+from .sample import Sample
 
 _STEP = 0.004  # mag
 _MARGIN = 4.0  # mag of even steps beyond the brightest galaxy or limit
@@ -50,12 +51,16 @@ class Cumulative(NamedTuple):
         """ln of the number between two places."""
         return self.at(faint) + jnp.log(-jnp.expm1(self.at(bright) - self.at(faint)))
 
+    def draw_levels(self, key: Array, bright: Array, faint: Array) -> Array:
+        """`log_number` at a random place in each window."""
+        top, u = self.at(faint), 1 - jax.random.uniform(key, faint.shape)
+        return top + jnp.log(u + (1 - u) * jnp.exp(self.at(bright) - top))
+
     def draw(self, key: Array, bright: Array, faint: Array) -> Array:
         """A random place in each window."""
-        top, u = self.at(faint), 1 - jax.random.uniform(key, faint.shape)
-        target = top + jnp.log(u + (1 - u) * jnp.exp(self.at(bright) - top))
+        places = jnp.arange(len(self.grid), dtype=float)
         return jnp.clip(
-            jnp.interp(target, self.log_number, jnp.arange(len(self.grid), dtype=float)), bright, faint
+            jnp.interp(self.draw_levels(key, bright, faint), self.log_number, places), bright, faint
         )
 
     def magnitude(self, place: Array) -> Array:
@@ -66,6 +71,15 @@ class Cumulative(NamedTuple):
 def _draw(table: Cumulative, key: Array, piece: Array, bright: Array, faint: Array) -> Array:
     places = table.draw(jax.random.fold_in(key, piece), table.place(bright), table.place(faint))
     return jnp.clip(table.magnitude(places), bright, faint)
+
+
+def place_windows(sample: Sample, grid: Floats, size: int) -> list[Array]:
+    """Put a sample on the device, in pieces of three rows: its limits as places in a grid, and 1 but for padding."""
+    pieces = []
+    for _, (_, *limits, weight) in sample.chunks(size):
+        places = (padded(np.interp(limit, grid, np.arange(len(grid))), size) for limit in limits)
+        pieces.append(jax.device_put(np.stack([*places, padded(weight, size, 0.0)])))
+    return pieces
 
 
 def draw_magnitudes(table: Cumulative, key: Array, bright: Floats, faint: Floats, start: int = 0) -> Floats:

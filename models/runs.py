@@ -85,7 +85,7 @@ class Runs:
             moments = self._moments(t[part], weight[part])
             moments[:, 0] += sums[part.start]
             sums[part.start + 1 : part.stop + 1] = moments.cumsum(1).T
-            self.log_widths += weight[part] @ log_width(*line.windows(t[part]))
+            self.log_widths += float(weight[part] @ log_width(*line.windows(t[part])))
         ends, moves = np.array([line[:2], line[2:4]], float)
         self.table = jax.device_put(RunTable(padded(t, len(sums), np.inf), sums, ends, moves))
         most = moves.sum() * max(bins + 1, (_FEW_BINS + 1) * (2 * len(_CROWDING) + 1))

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..inference.comparison import Comparison
-from ..inference.normalisation import curve_of, estimate
 from ..inference.result import Fit
 from ..inference.scan import Scan
+from ..inference.shapes import curve_of, estimate
 from ..models.arrays import Floats
 from ..models.errors import InputError
 from ..models.form import Form

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.normalisation import estimate
 from ..inference.result import STATUSES, Fit
+from ..inference.shapes import estimate
 from ..models.spline import Spline
 from ..models.stepwise import Stepwise
 from .context import context_of, drawable, is_measurement

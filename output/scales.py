@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..inference.fitting import fit as maximise
-from ..inference.normalisation import estimate, reference_range
 from ..inference.result import Fit
+from ..inference.shapes import estimate, reference_range
 from ..models.arrays import Floats
 from ..models.sample import Sample
 from ..models.stepwise import Stepwise

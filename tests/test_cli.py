@@ -253,3 +253,13 @@ def test_the_cache_is_in_the_users_folder_unless_turned_off(monkeypatch):
     assert cache.cache_folder() is None
     monkeypatch.delenv(cache.VARIABLE)
     assert "phistar" in cache.cache_folder().parts
+
+
+def test_a_repeated_posterior_compiles_nothing_whatever_the_hash_seed(tmp_path):
+    entries = []
+    for seed in "03":  # these put NumPyro's arrays in different orders
+        settings = {cache.VARIABLE: str(tmp_path / "cache"), "PYTHONHASHSEED": seed}
+        words = ["variance", "fields.csv", "--value", "x", "--error", "sigma", "--scale", "ln", "--posterior"]
+        subprocess.run([*PROGRAM, *words], env=os.environ | settings, capture_output=True, check=True)
+        entries.append(set((tmp_path / "cache" / "compiled").iterdir()))
+    assert entries[0] == entries[1] != set()

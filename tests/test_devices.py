@@ -9,7 +9,17 @@ import pytest
 from reference import TRUTH, read_mock
 
 import phistar as ps
-from phistar.inference import loo, mock_terms, nuts, runtime, search, step_solver, step_sums
+from phistar.inference import (
+    loo,
+    mock_terms,
+    nuts,
+    predictive,
+    runtime,
+    search,
+    step_solver,
+    step_sums,
+    variance_search,
+)
 from phistar.inference.runtime import find_device
 from phistar.models import chebyshev, draws
 
@@ -17,7 +27,7 @@ DEVICE = os.environ.get("PHISTAR_TEST_DEVICE", "cpu:1")
 
 
 def everything(device):
-    catalogue = ps.mock(ps.Schechter(), TRUTH, 3000, bright_limit=14, device=device)
+    catalogue = ps.mock(ps.Schechter(), TRUTH, 5000, bright_limit=14, device=device)
     comparison = ps.compare(
         read_mock(catalogue, bright_limit=14, area=50),
         "schechter,stepwise",
@@ -28,7 +38,15 @@ def everything(device):
     )
     fit, fields = comparison.fits["schechter"], ps.Fields.from_ln([[0.1, 0.7, -0.4, 0.2]] * 2, 0.1)
     variance = ps.fit(ps.CosmicVariance(), fields, device=device)
+    mag, bright, faint, _ = fit.data.galaxies()
+    scattered = ps.fit(
+        ps.Schechter(), ps.Sample(mag, faint, bright - 0.3 * np.sin(99 * mag) ** 2), device=device
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mock_terms, "MANY", 0)
+        by_count = ps.goodness_of_fit(fit, 9, device=device)
     numbers = [
+        [*scattered.params.values(), *by_count.values()],
         catalogue["mag"],
         comparison.table["aic"],
         comparison.fits["stepwise"].scan["aic"],
@@ -54,6 +72,9 @@ def test_batched_work_on_another_device_gives_the_same_answers_and_lowers_for_cu
         (step_solver, "_maximise_batch"),
         (step_sums, "_corners"),
         (mock_terms, "_moments"),
+        (mock_terms, "_counts"),
+        (predictive, "_histograms"),
+        (variance_search, "_search_batch"),
         (nuts, "_run"),
         (loo, "_pointwise"),
     ]
@@ -69,12 +90,16 @@ def test_batched_work_on_another_device_gives_the_same_answers_and_lowers_for_cu
             return result
 
         monkeypatch.setattr(module, name, watched)
-    monkeypatch.setattr(runtime, "is_parallel", lambda: True)  # take the route that a GPU takes
+    for module in runtime, search, step_solver, variance_search:  # take the route that a GPU takes
+        monkeypatch.setattr(module, "is_parallel", lambda: True)
     jax.clear_caches()
 
     found, names, fit = everything(DEVICE)
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
-    row = ps.compare(fit.data, "schechter", posterior=True, device=DEVICE).table.loc["schechter"]
+    sampled = ps.compare(fit.data, "schechter", posterior=True, device=DEVICE)
+    row, tree = sampled.table.loc["schechter"], sampled.posteriors["schechter"]
+    counts = predictive.replicated_counts(tree, fit.data, [-30, -20, -10], 20, device=DEVICE)
+    assert (counts.sum(1) == fit.n_data).all()
     assert -2 * row["elpd_loo"] == pytest.approx(row["aic"], abs=2)
     assert places == {find_device(DEVICE)} and len(lowered) == len(kernels)
     assert all(name.startswith(DEVICE) for name in names)

@@ -7,6 +7,8 @@ from reference import FORMS, TRUTH, WINDOWS, survey
 from scipy import optimize
 
 import phistar as ps
+from phistar.inference import curves
+from phistar.inference.optimise import minimise, newton
 
 
 def shape_vector(fit):
@@ -314,3 +316,28 @@ def test_the_convolution_resolves_a_sharp_knee(sigma, x64):
 
 def test_small_samples_carry_a_caution():
     assert any("With 20 galaxies" in note for note in ps.fit(ps.Schechter(), survey(20)).notes)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rough_trials_of_knots_give_the_exact_choice_and_fit(weighted, monkeypatch):
+    sample = survey(40_000, "scattered")
+    sample = sample.replaced(weights=np.exp(-0.3 * (sample.abs_mag + 20)) if weighted else None)
+    rough = ps.fit(ps.Spline(), sample)
+    monkeypatch.setattr(curves, "_MANY", np.inf)
+    exact = ps.fit(ps.Spline(), sample)
+    np.testing.assert_allclose(rough.scan["aic"], exact.scan["aic"], atol=0.05, rtol=0)
+    assert rough.aic == pytest.approx(exact.aic, abs=1e-6)
+    np.testing.assert_allclose(rough.covariance, exact.covariance, rtol=1e-5, atol=1e-12)
+
+
+def test_a_search_does_not_linger_on_a_kink(x64):
+    visits = []
+
+    def evaluate(x):
+        jax.debug.callback(visits.append, x)
+        return 6e4 + jnp.abs(x[0]) + x @ x, jnp.array([jnp.sign(x[0]), 0]) + 2 * x, 2 * jnp.eye(2)
+
+    best = minimise(evaluate, jnp.array([0.3, 0.2]), newton(), tolerance=1e-10)
+    jax.effects_barrier()
+    assert best.loss == pytest.approx(6e4, abs=1e-6)
+    assert len(visits) < 60

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import phistar as ps
-from phistar.inference.normalisation import reference_range
+from phistar.inference.shapes import reference_range
 from phistar.output import contour_plots
 from phistar.output.canvas import encoded
 from phistar.output.curve_plots import plot_scan

@@ -9,6 +9,9 @@ from scipy.sparse.csgraph import connected_components
 
 import phistar as ps
 from phistar.inference.step_solver import solve_scan
+from phistar.models import step_terms
+from phistar.models.binning import Binning, most_bins
+from phistar.models.stepwise import paper_edges
 
 
 def supremum(edges, sample):
@@ -158,3 +161,48 @@ def test_one_heavy_weight_is_named_and_does_not_make_the_steps_win():
         comparison = ps.compare(sample, "schechter,stepwise")
         assert comparison.best == "schechter"
         assert any("weights of row 6" in note for note in comparison.fits["schechter"].notes)
+
+
+@given(
+    st.integers(0, 10**6), st.integers(4, 3000), st.sampled_from([0.05, 0.5, np.inf]), st.sampled_from([1, 9])
+)
+def test_the_scans_short_cut_finds_the_same_components(seed, n, width, digits):
+    random = np.random.default_rng(seed)
+    mag = random.normal(-20, 1.2, n).round(digits)
+    faint = mag + min(width, 0.2) * random.uniform(0, 1, n) ** 9
+    sample = ps.Sample(mag, faint, mag - width * random.uniform(0.01, 1, n) ** 9 - 1e-6)
+    binning = Binning.of(sample)
+    for bins in {2, most_bins(sample), *random.integers(2, most_bins(sample) + 1, 5)}:
+        edges = paper_edges(sample.low.mag, sample.high.mag, bins)
+        np.testing.assert_equal(tuple(binning.lay_out(edges, scan=True)), tuple(binning.lay_out(edges)))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_islands_on_and_off_the_lines_are_fitted_apart_in_every_piece(weighted, monkeypatch):
+    """The main survey has a hole, and beyond each end lie groups that it does not see."""
+    monkeypatch.setattr(step_terms, "_PIECE", 4096)
+    random, (mag, bright, faint, _) = np.random.default_rng(0), survey(9000, "two").galaxies()
+    kept = (mag < -19.6) | (mag > -19.0)
+    islands = np.r_[random.uniform(-28, -27, 300), random.uniform(-12, -11, 40)]
+    ends = islands + random.uniform(0, 1.5, 340)
+    widths = np.where(np.arange(340) % 2, 3.1, random.uniform(1.6, 2, 340))
+    columns = np.r_[mag[kept], islands], np.r_[faint[kept], ends], np.r_[bright[kept], ends - widths]
+    sample = ps.Sample(*columns, random.uniform(1, 2, len(columns[0])) if weighted else None)
+    fit = ps.fit(ps.Stepwise(60), sample)
+    own, weights = np.digitize(sample.abs_mag, fit.edges) - 1, sample.galaxies().weight
+    groups = [sample.abs_mag < -26, abs(sample.abs_mag + 20) < 6, sample.abs_mag > -13]
+    values = [
+        iterate_steps(fit.edges, sample.replaced(group), 20_000)[1] * weights[group].mean()
+        for group in groups
+    ]
+    assert fit.log_likelihood == pytest.approx(sum(values), abs=1e-5)
+    with jax.enable_x64(True):
+        (rough,) = solve_scan(sample, [60], lambda solution: solution.log_likelihood)
+    assert rough == pytest.approx(fit.log_likelihood, abs=1e-3)
+
+    assert (fit.constrained[own] == groups[1]).all()
+    seen = overlaps(fit.edges, sample)[groups[1]]
+    exposure = (weights[groups[1]] / (seen @ np.nan_to_num(fit.params["phi"]))) @ seen
+    empty = (fit.counts == 0) & (exposure > 0)
+    assert empty.any() and (np.isfinite(fit.upper_limits) == empty).all()
+    np.testing.assert_allclose(fit.upper_limits[empty], -np.log(0.05) / exposure[empty], rtol=1e-5)

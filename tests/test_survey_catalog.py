@@ -2,8 +2,10 @@
 
 import json
 import math
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
+import phistar as ps
 from phistar import InputError, read_catalog
 from phistar.survey import store
 from phistar.survey.cosmology import line_of_sight
@@ -284,3 +287,24 @@ def test_real_catalogues(real_data):
     gama = {"z": "ZGAMA", "mag": "R_PETRO", "mag_limit": 19.8, "z_range": (0.039, 0.263), "field": "FIELD"}
     sample = read_catalog(real_data / "gama_three_fields.fits", **gama)
     assert (len(sample), sample.regions.names, sample.survey.area) == (9241, ("G9", "G12", "G15"), None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the kernel's account of mapped pages")
+def test_a_fit_leaves_no_spilled_column_in_memory(table, monkeypatch):
+    def resident(column):
+        entry = Path("/proc/self/smaps").read_text().split(f"\n{column.ctypes.data:x}-")[1]
+        return int(re.search(r"Rss: +(\d+) kB", entry)[1]) * 1024
+
+    monkeypatch.setattr(store, "SPILL", 100)
+    fields = np.arange(len(table)) % 3
+    sample = read_catalog(table.assign(field=fields), **OPTIONS, field="field", area=100)
+    assert ps.fit(ps.Schechter(), sample).jackknife["replicates"] == 3
+    columns = [
+        sample.abs_mag,
+        sample.abs_faint,
+        sample.survey.mag,
+        sample.survey.distance,
+        sample.regions.index,
+    ]
+    assert [resident(column) for column in columns] == [0] * 5
+    assert sample.abs_mag.sum() < 0 and resident(sample.abs_mag) >= sample.abs_mag.nbytes
