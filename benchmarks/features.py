@@ -10,111 +10,61 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
-import phistar as ps
+from .common import catalogue, header, megabytes, process, row, seconds
+from .workloads import COMMANDS, HARDER, PYTHON, Case
 
-from .common import (
-    COMMAND,
-    TRUTH,
-    catalogue,
-    fit_command,
-    header,
-    megabytes,
-    process,
-    read,
-    row,
-    seconds,
-    selection,
-)
-
-PATIENCE = 4.0  # seconds; what takes longer at N = 10^6, start-up aside, is not tried at 10^7
+LONG = 30.0  # seconds; a call that takes longer is not repeated, even if it compiled
 
 
-def _fields(n):
-    """n / 50 catalogues of 50 fields."""
-    return ps.Fields.from_ln(np.random.default_rng(0).normal(0, 0.3, (n // 50, 50)), 0.2)
+def _cases(folder, limits, sizes):
+    return [Case(Path(folder, f"{limits}-{n}.parquet"), limits, n) for n in sizes]
 
 
-def _fitted(sample):
-    return ps.fit(ps.Schechter(), sample)
+def _series(call, cases):
+    """The first call, and then a later one at each size. `call` returns seconds, MB and whether it compiled."""
+    results = [call(cases[0])]
+    for case in cases:
+        result = call(case)
+        results.append(call(case) if result[2] and result[0] < LONG else result)
+    return [result[:2] for result in results]
 
 
-# Each takes a new sample, so that nothing is kept from the call before, the file and its number of limits.
-PYTHON = {
-    "read Parquet": lambda sample, path, limits: read(path, limits),
-    "mock": lambda sample, path, limits: ps.mock(ps.Schechter(), TRUTH, len(sample), **selection(limits)),
-    **{
-        kind.__name__: lambda sample, *_, kind=kind: ps.fit(kind(), sample)
-        for kind in (ps.Schechter, ps.DoubleSchechter, ps.Saunders, ps.DoublePowerLaw, ps.Spline)
-    },
-    "25 steps": lambda sample, *_: ps.fit(ps.Stepwise(25), sample),
-    "scan": lambda sample, *_: ps.scan_bins(sample),
-    "comparison": lambda sample, *_: ps.compare(sample),
-    "cross-checks": lambda sample, *_: ps.cross_checks(sample),
-    "bootstrap, 1000": lambda sample, *_: ps.bootstrap(_fitted(sample), 1000),
-    "goodness of fit, 99": lambda sample, *_: ps.goodness_of_fit(_fitted(sample), 99),
-    "posterior": lambda sample, *_: ps.posterior(ps.Schechter(), sample),
-    "posterior and LOO": lambda sample, *_: ps.compare(sample, "schechter", posterior=True),
-    "cosmic variance, N / 50 catalogues": lambda sample, *_: ps.fit(
-        ps.CosmicVariance(), _fields(len(sample))
-    ),
-    "Schechter, steps and report": lambda sample, path, _: ps.write_report(
-        ps.compare(sample, "schechter,stepwise", bins=25), path.parent / "report"
-    ),
-}
-COMMANDS = {
-    "fit --models schechter": lambda path, limits, n: fit_command(path, limits, "--models", "schechter"),
-    "fit": lambda path, limits, n: fit_command(path, limits),
-    "fit --models schechter --bootstrap 1000 --gof 99": lambda path, limits, n: fit_command(
-        path, limits, "--models", "schechter", "--bootstrap", 1000, "--gof", 99
-    ),
-    "fit --models schechter --posterior": lambda path, limits, n: fit_command(
-        path, limits, "--models", "schechter", "--posterior"
-    ),
-    "fit --gof 0 --out": lambda path, limits, n: fit_command(
-        path, limits, "--gof", 0, "--out", path.parent / "out"
-    ),
-    "mock": lambda path, limits, n: [COMMAND, "mock", path.parent / "new.parquet", "--n", n, "--overwrite"],
-}
-
-
-def _size(path):
-    return int(path.stem.split("-")[1])
-
-
-def _in_python(name, limits, paths):
-    """In a process of its own. The sizes rise, so each peak of memory is that size's."""
-    results, events = [], []
+def _in_python(workload, cases):
+    """The sizes rise, so each peak of memory is that size's."""
+    events = []
     jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: events.append(event))
 
-    def call(path):
+    def call(case):
         events.clear()
-        time = seconds(partial(PYTHON[name], read(path, limits), path, limits))
-        return time, megabytes(resource.getrusage(resource.RUSAGE_SELF))
+        time = seconds(partial(workload.work, workload.setup(case), case))
+        return time, megabytes(resource.getrusage(resource.RUSAGE_SELF)), bool(events)
 
-    results.append(call(Path(paths[0])))
-    for path in map(Path, paths):
-        result = call(path)
-        results.append(call(path) if events else result)  # a new size may have compiled
-        if _size(path) >= 10**6 and results[-1][0] > PATIENCE:
-            break
-    print(json.dumps(results))
+    return _series(call, cases)
 
 
-def _python(name, limits, files):
-    command = [sys.executable, "-m", __name__, name, str(limits), *map(str, files.values())]
+def _write(cases):
+    for case in cases:
+        catalogue(case.n, case.limits, seed=7).to_parquet(case.path)
+        values = np.random.default_rng(7).lognormal(0, 0.3, case.n // 50)
+        pd.DataFrame({"value": values, "error": 0.2 * values}).to_csv(case.fields, index=False)
+
+
+def _apart(name, *arguments):
+    """Run a workload in a process of its own. A child's peak starts from its parent's, so inputs are made so too."""
+    command = [sys.executable, "-m", __name__, name, json.dumps(arguments)]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def _command(name, limits, files):
+def _command(name, *arguments):
     with tempfile.TemporaryDirectory() as cache:
-        results = []
-        for n, path in files.items():
-            command = COMMANDS[name](path, limits, n)
-            results += [process(command, cache) for _ in range(1 if results else 2)]
-            if n >= 10**6 and results[-1][0] - results[1][0] > PATIENCE / 2:
-                break
-        return results
+
+        def call(case):
+            before = set(Path(cache).rglob("*"))
+            return *process(COMMANDS[name].work(case), cache), set(Path(cache).rglob("*")) != before
+
+        return _series(call, _cases(*arguments))
 
 
 def _report(name, limits, sizes, results):
@@ -126,14 +76,15 @@ def _report(name, limits, sizes, results):
 
 
 def run(sizes, limit_counts, only=None):
+    tables = (
+        ("Python", PYTHON, _apart),
+        ("harder inputs", HARDER, _apart),
+        ("phistar ...", COMMANDS, _command),
+    )
     with tempfile.TemporaryDirectory() as folder:
-        files = {limits: {n: Path(folder, f"{limits}-{n}.parquet") for n in sizes} for limits in limit_counts}
-        # A child's peak memory starts from its parent's, so even the inputs are made in another process.
-        for limits, paths in files.items():
-            subprocess.run(
-                [sys.executable, "-m", __name__, "", str(limits), *map(str, paths.values())], check=True
-            )
-        for title, features, measure in ("Python", PYTHON, _python), ("phistar ...", COMMANDS, _command):
+        for limits in limit_counts:
+            _apart("", folder, limits, sizes)
+        for title, workloads, measure in tables:
             header(
                 title,
                 "limits",
@@ -141,15 +92,13 @@ def run(sizes, limit_counts, only=None):
                 *(f"N = {n:,}: s (MB)" for n in sizes),
                 "growth, 10^5 to 10^6",
             )
-            for name in features:
-                for limits in limit_counts if not only or name in only else ():
-                    _report(name, limits, sizes, measure(name, limits, files[limits]))
+            for name, workload in workloads.items():
+                within = [n for n in sizes if n <= workload.most]
+                for limits in workload.limits:
+                    if within and limits in limit_counts and (not only or name in only):
+                        _report(name, limits, sizes, measure(name, folder, limits, within))
 
 
 if __name__ == "__main__":
-    feature, count, *names = sys.argv[1:]
-    if feature:
-        _in_python(feature, int(count), names)
-    else:
-        for each in map(Path, names):
-            catalogue(_size(each), int(count), seed=7).to_parquet(each)
+    feature, inputs = sys.argv[1], _cases(*json.loads(sys.argv[2]))
+    print(json.dumps(_in_python((PYTHON | HARDER)[feature], inputs) if feature else _write(inputs)))

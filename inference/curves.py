@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..models.arrays import Array, Floats
-from ..models.binning import most_bins
 from ..models.errors import InputError, name_rows
 from ..models.form import Form, Start
 from ..models.forms import Schechter
 from ..models.sample import Sample
 from ..models.spline import MAX_KNOTS, MIN_KNOTS, Spline, SplineBasis
+from ..models.stepwise import most_bins
 from ..models.summary import LEVELS
 from .criteria import make_fit, sample_of
 from .optimise import Point

@@ -16,6 +16,7 @@ from ..models.exposure import integration_nodes
 from ..models.forms import PER_MAG
 from ..models.joint import Joint
 from ..models.sample import Sample
+from ..models.tables import search
 from .goodness import observed_curve
 from .mock_terms import in_batches
 from .result import Fit
@@ -72,9 +73,7 @@ def _histograms(
     def one(mock: tuple[Cumulative, Array]) -> Array:
         table, index = mock
         levels = table.draw_levels(jax.random.fold_in(jax.random.fold_in(key, index), number), bright, faint)
-        return (
-            jnp.zeros(len(edges) + 1).at[jnp.searchsorted(table.at(table.place(edges)), levels)].add(weight)
-        )
+        return jnp.zeros(len(edges) + 1).at[search(table.at(table.place(edges)), levels)].add(weight)
 
     return map_batch(one, (tables, mocks))
 

@@ -82,8 +82,8 @@ def concurrently(
 ) -> list[R]:
     """Call compiled work on each item: on a CPU from a thread for each core, as one call uses about one.
 
-    If the items are `alike`, the first runs alone, so that it compiles for the rest. Threads that run much
-    Python only hinder each other, so this one may `prepare` each item while the device is busy with others.
+    If the items are `alike`, the first runs alone, so that it compiles for the rest. This thread may
+    `prepare` each item, in order and only a little ahead of the work.
     """
     results, device = [function(prepare(items[0]))] if alike or len(items) == 1 else [], find_device()
     if len(items) == 1:
@@ -94,7 +94,9 @@ def concurrently(
             result: R = jax.block_until_ready(function(item))
             return result
 
-    workers = 1 if is_parallel() else min(os.cpu_count() or 1, 8)
+    # A cluster's job may use only some of its machine's cores.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = 1 if is_parallel() else min(cores, 8)
     pool = ThreadPoolExecutor(workers)
     try:
         futures = (pool.submit(call, prepare(item)) for item in items[len(results) :])

@@ -1,20 +1,23 @@
 """Maximise the stepwise likelihood on many grids with one compiled optax L-BFGS."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..models.arrays import Array, Floats, padded, slices
-from ..models.binning import Layout, most_bins
+from ..models.arrays import Array, Floats, padded, slices, standard_size
+from ..models.binning import Grid, Room, lay_out
 from ..models.compiling import compiled
+from ..models.ranking import in_order
 from ..models.sample import Sample
-from ..models.step_terms import Grid, StepTerms, TermMaker, Windows
-from ..models.stepwise import cumulate, paper_edges
+from ..models.step_terms import WINDOW_BLOCK, StepTerms, Windows
+from ..models.stepwise import cumulate, most_bins, paper_edges
+from ..models.tables import interpolate, locate, look_up
 from .optimise import lbfgs, minimise
 from .runtime import batch_size, concurrently, find_device, is_parallel, map_batch
+from .step_cautions import Cautions
 
 T = TypeVar("T")
 
@@ -23,13 +26,16 @@ _ABSENT = -700.0  # ln of the mass of padding
 
 
 class StepSolution(NamedTuple):
-    """The masses of `layout.bins` at the maximum."""
+    """The masses of a grid's slots at the maximum."""
 
-    layout: Layout
     grid: Grid
-    log_masses: Floats
-    log_likelihood: float
-    converged: bool
+    log_masses: Array
+    log_likelihood: Array
+    converged: Array
+
+
+def is_even(edges: Floats) -> bool:
+    return bool(np.ptp(np.diff(edges[: edges.argmax() + 1])) < 1e-13)
 
 
 def sum_blocks(function: Callable[[Array, int, T], T], terms: StepTerms, count: Array, empty: T) -> T:
@@ -37,7 +43,7 @@ def sum_blocks(function: Callable[[Array, int, T], T], terms: StepTerms, count: 
 
     A GPU takes them all at once, and a CPU what stays in its cache.
     """
-    size = len(terms.weight) if is_parallel() else 1024
+    size = len(terms.weight) if is_parallel() else WINDOW_BLOCK
     total: T = jax.lax.fori_loop(0, -(-count // size), lambda k, sums: function(k, size, sums), empty)
     return total
 
@@ -72,86 +78,81 @@ def _maximise(terms: StepTerms, count: Array, start: Array) -> tuple[Array, Arra
     return log_masses(best.x), -best.loss, (best.gradient @ best.gradient < 1e-3) & jnp.isfinite(best.loss)
 
 
+def _start(grid: Grid, exposure: Array, chains: int) -> Array:
+    centres = look_up(grid.edges[:-1] + grid.edges[1:], grid.bins) / 2
+    masses = grid.counts * jnp.exp(-interpolate(exposure[1], locate(exposure[0], centres)))
+    totals = jnp.zeros(chains + 1).at[grid.labels].add(masses)
+    return jnp.where(masses > 0, jnp.log(masses / look_up(totals, grid.labels)), _ABSENT)
+
+
 @compiled
-def _maximise_batch(windows: Windows, starts: Array, grids: Grid, even: bool, size: int) -> Array:
-    def solve(problem: tuple[Array, Grid]) -> Array:
-        start, grid = problem
-        return _maximise(windows.terms(grid, even, size), grid.offsets[-1], start)
+def _solve_batch(windows: Windows, edges: Array, exposure: Array, even: bool, room: Room) -> StepSolution:
+    def solve(edges: Array) -> StepSolution:
+        grid = lay_out(windows.galaxies, edges, room)
+        cramped = (grid.needs.chains > room.chains) | (grid.needs.strays > room.strays)
+        start = jnp.where(
+            cramped, jnp.nan, _start(grid, exposure, room.chains)
+        )  # which ends the search at once
+        return StepSolution(grid, *_maximise(*windows.terms(grid, even), start))
 
-    return map_batch(solve, (starts, grids))
-
-
-def term_maker(sample: Sample) -> TermMaker:
-    """It is kept with the sample, for the device in use."""
-    return sample.cached(("term maker", find_device()), lambda: TermMaker(sample))
-
-
-def _exposure(sample: Sample) -> tuple[Floats, Floats]:
-    """ln(count / mass) against magnitude. It hardly depends on the grid, so one fit starts all others."""
-
-    def pilot() -> tuple[Floats, Floats]:
-        edges = paper_edges(sample.low.mag, sample.high.mag, min(_PILOT_BINS, most_bins(sample)))
-        (solution,) = _solve(_prepare(term_maker(sample), [edges], (edges[:1], np.zeros(1))))
-        main = solution.layout.components[0]
-        exposure = np.log(solution.grid.counts) - solution.log_masses
-        return (edges[main] + edges[main + 1]) / 2, exposure[: len(main)]
-
-    return sample.cached("exposure", pilot)
+    solutions: StepSolution = map_batch(solve, edges)
+    return solutions
 
 
-def _start(layout: Layout, counts: Floats, exposure: tuple[Floats, Floats]) -> Floats:
-    centres = (layout.edges[:-1] + layout.edges[1:])[layout.bins] / 2
-    masses = counts * np.exp(-np.interp(centres, *exposure))
-    sizes = np.array([len(bins) for bins in layout.components])
-    start: Floats = np.log(masses / np.repeat(np.add.reduceat(masses, sizes.cumsum() - sizes), sizes))
-    return start
+_terms = compiled(Windows.terms)
 
 
-class _Batch(NamedTuple):
-    layouts: list[Layout]
-    grids: list[Grid]
-    arguments: tuple[Any, ...]
+class StepSolver:
+    """One sample on one device, for any number of grids. Nothing goes there for a grid but its edges."""
 
+    def __init__(self, sample: Sample) -> None:
+        galaxies = in_order(sample)
+        self.cautions, self.windows = Cautions.of(galaxies), Windows.of(sample, galaxies)
+        self._range, self._room = (sample.low.mag, sample.high.mag), Room(64, 256)
+        # Enough for the scan of any sample that is padded to the same size, so that they share one compilation.
+        self._slots = max(-(-int(2 * np.sqrt(len(self.windows.homes))) // 128) * 128, 256)
+        # ln(count / mass) against magnitude hardly depends on the grid, so one fit starts all the others.
+        self._exposure: Floats = np.zeros((2, _PILOT_BINS))
+        pilot = self.solve(paper_edges(*self._range, min(_PILOT_BINS, most_bins(sample))))
+        edges, _, (main, *_), counts = pilot.grid.layout()
+        centres, exposures = (
+            (edges[main] + edges[main + 1]) / 2,
+            np.log(counts) - pilot.log_masses[: len(counts)],
+        )
+        self._exposure = padded([centres, exposures[: len(main)]], _PILOT_BINS)
 
-def _prepare(
-    maker: TermMaker, edges: list[Floats], exposure: tuple[Floats, Floats], size: int = 1, scan: bool = False
-) -> _Batch:
-    """A batch of `size` problems, of which the last repeats as padding."""
-    layouts = [maker.binning.lay_out(each, scan) for each in edges]
-    grids = [maker.grid(layout) for layout in layouts]
-    batch = maker.batch(grids + grids[-1:] * (size - len(grids)))
-    starts = [
-        padded(_start(layout, grid.counts, exposure), batch[0].counts.shape[1], _ABSENT)
-        for layout, grid in zip(layouts, grids, strict=True)
-    ]
-    return _Batch(layouts, grids, (maker.windows, padded(starts, size, rows=True), *batch))
+    @classmethod
+    def of(cls, sample: Sample) -> "StepSolver":
+        return sample.cached(("steps", find_device()), lambda: cls(sample))
 
+    def _batch(self, grids: list[Floats], size: int) -> list[StepSolution]:
+        slots = standard_size(max(map(len, grids)) - 1, self._slots)
+        edges, room = padded([padded(edges, slots + 1) for edges in grids], size, rows=True), self._room
+        while True:
+            found = _solve_batch(self.windows, edges, self._exposure, all(map(is_even, grids)), room)
+            leaves, structure = jax.tree.flatten(found := jax.tree.map(np.asarray, found))
+            chains, strays = (need.max() for need in found.grid.needs)
+            if chains <= room.chains and strays <= room.strays:
+                return [jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True)][: len(grids)]
+            # The strays cannot be counted until the chains fit.
+            strays = room.strays if chains > room.chains else standard_size(strays, room.strays, 8)
+            self._room = room = Room(standard_size(chains, room.chains, 4), strays)
 
-def _solve(batch: _Batch) -> list[StepSolution]:
-    layouts, grids, arguments = batch
-    found = map(np.asarray, _maximise_batch(*arguments))
-    return [
-        StepSolution(layout, grid, masses[: len(grid.counts)], float(value), bool(converged))
-        for layout, grid, masses, value, converged in zip(layouts, grids, *found, strict=False)
-    ]
+    def solve(self, edges: Floats) -> StepSolution:
+        """The summary's maximum for any edges that cover the galaxies."""
+        return self._batch([edges], 1)[0]
 
+    def scan(self, bins: Sequence[int], keep: Callable[[StepSolution], T]) -> list[T]:
+        """What to `keep` of it on the paper's grid, for each number of bins."""
+        size = batch_size(len(bins), 16 * int(self.windows.count) + 128 * max(self._slots, 1024))
 
-def solve_grid(sample: Sample, edges: Floats) -> StepSolution:
-    """The summary's maximum for any edges."""
-    return _solve(_prepare(term_maker(sample), [edges], _exposure(sample)))[0]
+        def solve(part: slice) -> list[T]:
+            return list(map(keep, self._batch([paper_edges(*self._range, k) for k in bins[part]], size)))
 
+        batches = concurrently(solve, list(slices(len(bins), size)), "Scanning bin numbers")
+        return [kept for batch in batches for kept in batch]
 
-def solve_scan(sample: Sample, bins: Sequence[int], keep: Callable[[StepSolution], T]) -> list[T]:
-    """What to `keep` of the summary's maximum on the paper's grid, for numbers of bins up to `most_bins`."""
-    maker, exposure = term_maker(sample), _exposure(sample)
-    size = batch_size(len(bins), 32 * maker.length)
-
-    def prepare(part: slice) -> _Batch:
-        edges = [paper_edges(sample.low.mag, sample.high.mag, k) for k in bins[part]]
-        return _prepare(maker, edges, exposure, size, scan=True)
-
-    def solve(batch: _Batch) -> list[T]:
-        return [keep(solution) for solution in _solve(batch)]
-
-    batches = concurrently(solve, list(slices(len(bins), size)), "Scanning bin numbers", prepare=prepare)
-    return [kept for batch in batches for kept in batch]
+    def terms(self, grid: Grid) -> StepTerms:
+        """A grid's summary, on the host."""
+        terms: StepTerms = jax.device_get(_terms(self.windows, grid, is_even(grid.edges))[0])
+        return terms

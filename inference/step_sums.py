@@ -10,11 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..models.arrays import Array, Floats, Ints, look_up, padded, standard_size
+from ..models.arrays import Array, Floats, padded, standard_size
+from ..models.binning import Grid
 from ..models.compiling import compiled
-from ..models.step_terms import Grid, TermMaker, Windows
+from ..models.ranking import Ranking
+from ..models.step_terms import exact_terms
 from ..models.stepwise import cumulate
-from .step_solver import sum_blocks
+from ..models.tables import look_up, put, search
+from .step_solver import is_even, sum_blocks
 
 
 class WindowSums(NamedTuple):
@@ -46,10 +49,9 @@ def _add(sums: Array, index: list[Array], value: list[Array]) -> Array:
 
 
 @compiled
-def _corners(
-    masses: Array, own: Array, windows: Windows, grid: Grid, even: bool, length: int, outer: bool
-) -> WindowSums:
-    terms, size, cumulative = windows.terms(grid, even, length), len(masses), cumulate(masses)
+def _corners(galaxies: Ranking, grid: Grid, even: bool, masses: Array, matrices: int) -> WindowSums:
+    terms, size, cumulative = exact_terms(galaxies, grid, even), len(masses), cumulate(masses)
+    slots = put(jnp.zeros_like(grid.bins), grid.bins, jnp.arange(len(grid.bins), dtype=jnp.int32))
 
     def add(k: Array, length: int, sums: WindowSums) -> WindowSums:
         block, index, value = terms.block(k, length), [], []
@@ -60,28 +62,25 @@ def _corners(
             value += [sign * (below + 1 - position) / seen, sign * (position - below) / seen]
         vector = _add(sums.vector, index, [weight * each for each in value])
         sums = sums._replace(log_mass=sums.log_mass + weight @ jnp.log(seen), vector=vector)
-        if outer:
+        if matrices > 0:
             sums = sums._replace(outer=_add_outer(sums.outer, index, value, weight))
-        if own is not None:
-            slot = own.reshape(-1, length)[k]
+        if matrices > 1:
+            slot = look_up(slots, search(grid.starts[1:], k * length + jnp.arange(length), side="right"))
             score = [height := 1 / look_up(masses, slot), -height, *value]
             sums = sums._replace(scores=_add_outer(sums.scores, [slot, slot + 1, *index], score, weight**2))
         return sums
 
-    matrices = (jnp.zeros((size + 1, size + 1)) if wanted else None for wanted in (outer, own is not None))
-    return sum_blocks(add, terms, grid.offsets[-1], WindowSums(jnp.zeros(()), jnp.zeros(size + 1), *matrices))
+    outer, scores = (jnp.zeros((size + 1, size + 1)) if k < matrices else None for k in range(2))
+    return sum_blocks(
+        add, terms, grid.starts[-1], WindowSums(jnp.zeros(()), jnp.zeros(size + 1), outer, scores)
+    )
 
 
-def window_sums(
-    maker: TermMaker, grid: Grid, masses: Floats, outer: bool = False, own: Ints | None = None
-) -> WindowSums:
-    """Sum over every galaxy. `outer` is made on request, and `scores` given each galaxy's `own` bin."""
-    size, total = len(masses), None
-    masses = padded(masses, standard_size(size, 256), 0.0)
-    for part, *arguments, length in maker.exactly(grid):
-        slots = None if own is None else padded(own[part], length)
-        sums = jax.device_get(_corners(masses, slots, *arguments, length, outer))
-        total = sums if total is None else jax.tree.map(np.add, total, sums)
+def window_sums(galaxies: Ranking, grid: Grid, masses: Floats, matrices: int) -> WindowSums:
+    """Sum over every galaxy. Of the `matrices`, none, the first or both are made."""
+    size = len(masses)
+    masses = padded(masses, standard_size(size, 256), 1.0)
+    total = jax.device_get(_corners(galaxies, grid, is_even(grid.edges), masses, matrices))
 
     def accumulated(corners: Floats) -> Floats:
         for axis in range(corners.ndim):

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ..models.arrays import Floats
-from ..models.binning import Layout
+from ..models.binning import Grid, Layout
+from ..models.ranking import Ranking
 from ..models.sample import Sample
-from ..models.step_terms import TermMaker
 from ..models.stepwise import Stepwise
 from .criteria import make_fit
 from .result import Fit
-from .step_solver import StepSolution, solve_grid, term_maker
+from .step_solver import StepSolution, StepSolver
 from .step_sums import window_sums
 
 _UPPER_LIMIT = -np.log(0.05)  # the expected count that gives none 5% of the time
@@ -17,19 +17,18 @@ _SETTLED = 1e-4  # a step in ln(mass) after which ln L and the covariance need n
 _MOST_STEPS = 8
 
 
-def _polish(maker: TermMaker, solution: StepSolution, weighted: bool) -> tuple[StepSolution, Floats, float]:
+def _polish(galaxies: Ranking, solution: StepSolution, weighted: bool) -> tuple[StepSolution, Floats, float]:
     """Newton's steps on the sum over galaxies. Also return ln(mass)'s covariance, and what weights add to AIC's penalty."""
-    layout, counts, log_masses = solution.layout, solution.grid.counts, solution.log_masses
-    size, slots = len(counts), np.zeros(len(layout.members), np.int32)
-    slots[layout.bins] = np.arange(size)
-    own = slots.repeat(layout.members) if weighted else None
+    layout = solution.grid.layout()
+    counts, size = layout.counts, len(layout.counts)
+    log_masses = solution.log_masses[:size]
     # The scale of each component is arbitrary, so hold its fullest bin.
     ends = np.cumsum([len(bins) for bins in layout.components])
     held = [part[counts[part].argmax()] for part in np.split(np.arange(size), ends[:-1])]
     free, covariance = np.ix_(*[np.delete(np.arange(size), held)] * 2), np.zeros((size, size))
     for _ in range(_MOST_STEPS):
         masses = np.exp(log_masses)
-        sums = window_sums(maker, solution.grid, masses, True, own)
+        sums = window_sums(galaxies, solution.grid, masses, 1 + weighted)
         value = counts @ (log_masses - np.log(np.diff(layout.edges)[layout.bins])) - sums.log_mass
         expected = masses * sums.vector
         covariance[free] = np.linalg.inv((np.diag(expected) - np.outer(masses, masses) * sums.outer)[free])
@@ -46,15 +45,16 @@ def _polish(maker: TermMaker, solution: StepSolution, weighted: bool) -> tuple[S
     return solution, ratio @ covariance, float(np.trace(ratio)) - (size - len(held))
 
 
-def _exposures(maker: TermMaker, solution: StepSolution, masses: Floats) -> Floats:
+def _exposures(galaxies: Ranking, grid: Grid, masses: Floats) -> Floats:
     """The count that each bin would have for a unit mass, through the windows of the main component."""
-    layout, grid = solution.layout, solution.grid
-    main, edges, strays = layout.components[0], layout.edges, grid.strays.copy()
-    strays[3] = 0.0
-    grid = grid._replace(ticks=np.arange(len(edges), dtype=float), strays=strays)
-    in_bins = np.bincount(main, masses[: len(main)], len(edges) - 1).astype(float)
-    covered = np.diff(edges.clip(*layout.reach)) > 1e-6 * np.diff(edges)
-    exposures: Floats = window_sums(maker, grid, in_bins).vector * covered
+    edges, _, (main, *_), _ = grid.layout()
+    # Every bin gets a slot, and the strays see only one more, which is dropped.
+    size = len(edges) - 1
+    ticks = np.minimum(np.arange(len(grid.ticks), dtype=float), size)
+    grid = grid._replace(ticks=ticks, ends=np.broadcast_to([[size], [size + 1.0]], grid.ends.shape))
+    in_bins = np.append(np.bincount(main, masses[: len(main)], size), 1.0)
+    covered = np.diff(edges.clip(*grid.reach)) > 1e-6 * np.diff(edges)
+    exposures: Floats = window_sums(galaxies, grid, in_bins, 0).vector[:size] * covered
     return exposures
 
 
@@ -70,15 +70,16 @@ def _notes(layout: Layout) -> list[str]:
 
 def fit_steps(model: Stepwise, sample: Sample) -> Fit:
     """Fit steps whose edges are placed. The heights are the fixed point of eq. 52."""
-    edges, maker = model.grid, term_maker(sample)
-    solution, log_covariance, excess = _polish(maker, solve_grid(sample, edges), sample.weighted)
-    layout, widths, bins = solution.layout, np.diff(edges), len(edges) - 1
-    excess += maker.binning.overfit(layout)
+    edges, solver = model.grid, StepSolver.of(sample)
+    galaxies = solver.windows.galaxies
+    solution, log_covariance, excess = _polish(galaxies, solver.solve(edges), sample.weighted)
+    layout, widths, bins = solution.grid.layout(), np.diff(edges), len(edges) - 1
+    excess += solver.cautions.overfit(layout)
 
     main = layout.components[0]
     masses = np.exp(solution.log_masses)
     masses /= masses[: len(main)].sum()
-    exposures = np.ones(bins) if layout.members.all() else _exposures(maker, solution, masses)
+    exposures = np.ones(bins) if layout.members.all() else _exposures(galaxies, solution.grid, masses)
     empty = (layout.members == 0) & (exposures > 0)
     phi, upper_limits = np.full((2, bins), np.nan)
     phi[main], phi[empty] = masses[: len(main)] / widths[main], 0.0

@@ -22,7 +22,7 @@ from ..models.step_terms import StepTerms
 from ..models.summary import LEVELS, Terms, make_terms
 from .criteria import require_unweighted
 from .result import Fit
-from .step_solver import term_maker
+from .step_solver import StepSolver
 from .steps import constrained_sample
 
 _LOG_HEIGHTS = 30.0  # the dispersion of the prior on each ln phi of steps and splines
@@ -150,10 +150,10 @@ def _spline(fit: Fit, spline: Spline, sample: Sample, level: int) -> Target:
 
 def _steps(fit: Fit, sample: Sample) -> Target:
     """The occupied, constrained bins are sampled. The others stay as they are in the fit."""
-    maker = term_maker(constrained_sample(fit, sample))
-    layout = maker.binning.lay_out(fit.edges)
-    counts, low, high, weight, constant = maker.terms(maker.grid(layout))
-    bins, used = layout.bins, np.flatnonzero(weight)
+    solver = StepSolver.of(constrained_sample(fit, sample))
+    grid = solver.solve(fit.edges).grid
+    counts, low, high, weight, constant = solver.terms(grid)
+    bins, used = grid.layout().bins, np.flatnonzero(weight)
     size = standard_size(len(used), 2048)
     low, high, weight = (padded(column[used], size, 0.0) for column in (low, high, weight))
     terms = StepTerms(counts[: len(bins)], low, high, weight, np.asarray(constant))

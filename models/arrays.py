@@ -1,5 +1,6 @@
 """Array conventions: double precision, validation of users' numbers, and a few standard sizes."""
 
+import math
 import mmap
 import threading
 from collections.abc import Iterator, Mapping
@@ -7,7 +8,6 @@ from typing import IO, Any, TypeAlias
 from weakref import WeakSet
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -56,17 +56,6 @@ def _frozen(array: Floats) -> bool:
     return not array.flags.writeable and (not isinstance(base, np.ndarray) or _frozen(base))
 
 
-def look_up(table: Array, index: Array) -> Array:
-    """`table[index]` on the device, without the cost of handling negative indices."""
-    return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)
-
-
-def interpolate(table: Array, place: Array) -> Array:
-    """A table's linear interpolation at fractional indices, on the device."""
-    index = jnp.minimum(place.astype(jnp.int32), len(table) - 2)
-    return (index + 1 - place) * look_up(table, index) + (place - index) * look_up(table, index + 1)
-
-
 def mapped(file: IO[bytes], dtype: np.dtype[Any]) -> NDArray[Any]:
     """A file as a read-only array, of which a pass by `slices` keeps only one piece in memory."""
     pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -104,6 +93,15 @@ def capacity(length: int) -> int:
     return min(standard_size(length, 1 << 13, 4), max(-(-length // 2**20), 1) * 2**20)
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = float) -> NDArray[Any]:
+    """Zeros at an address from which JAX can use them on a CPU without a copy."""
+    length = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(length + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    zeros: NDArray[Any] = memory[start : start + length].view(dtype).reshape(shape)
+    return zeros
+
+
 def padded(values: Array, size: int, fill: float | None = None, *, rows: bool = False) -> Array:
     """Lengthen the last axis, or with `rows` the first, to `size`: with `fill`, or by repeating the last value."""
     values = np.asarray(values)
@@ -112,7 +110,7 @@ def padded(values: Array, size: int, fill: float | None = None, *, rows: bool = 
     length = values.shape[-1]
     if length == size:
         return values
-    out = np.empty((*values.shape[:-1], size), values.dtype)
+    out = (aligned_zeros if size > CHUNK else np.empty)((*values.shape[:-1], size), values.dtype)
     out[..., :length] = values
     out[..., length:] = values[..., -1:] if fill is None else fill
     return out

@@ -1,42 +1,42 @@
-"""A sample on a grid of bins: its counts and its connected components.
+"""A sample on a grid of bins: its counts and its connected components, found on the device.
 
 Bin k is linked to bin j when a galaxy in k could have been seen in j. The likelihood has a finite maximum
 only within a strongly connected component. Its supremum is the sum of the components' own maxima, each with
 its windows clipped to its own bins. Empty bins have phi = 0 and are left out.
 """
 
-from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Bools, Floats, Ints
-from .sample import Galaxies, Sample
-from .stepwise import just_inside
-
-HEAVY = 5.0  # times the mean weight
+from .arrays import Array, Floats, Ints
+from .ranking import Ranking
+from .tables import locate, look_up, put, search
 
 
-def most_bins(sample: Sample) -> int:
-    """Eqs. 63 and 64."""
-    return max(2, int(min(2 * np.sqrt(len(sample)), len(sample) / 2)))
+class Room(NamedTuple):
+    """Numbers of chains of bins, and of strays: the galaxies outside the most populous component."""
+
+    chains: Array
+    strays: Array
 
 
 class Layout(NamedTuple):
-    """Where the galaxies fall.
+    """Where the galaxies fall, on the host.
 
     Attributes:
         edges: The grid.
         starts: Each bin's first galaxy in order of magnitude, and then the number of galaxies.
-        components: The occupied bins of each component, the most populous component first.
-        reach: The brightest and the faintest limit in that one.
+        components: The occupied bins of each component, the main one first.
+        counts: The weight in each of those bins.
     """
 
     edges: Floats
     starts: Ints
     components: list[Ints]
-    reach: tuple[float, float]
+    counts: Floats
 
     @property
     def bins(self) -> Ints:
@@ -47,111 +47,108 @@ class Layout(NamedTuple):
         """The number of galaxies in every bin."""
         return np.diff(self.starts)
 
-    def galaxies(self, bins: Ints) -> Ints:
-        """The ranks in magnitude of the galaxies in these bins."""
-        first, number = self.starts[bins], self.starts[bins + 1] - self.starts[bins]
-        ranks: Ints = np.repeat(first - (number.cumsum() - number), number) + np.arange(number.sum())
-        return ranks
+
+class Grid(NamedTuple):
+    """The same in standard shapes. Each occupied bin has a slot, in the order of `Layout.bins`.
+
+    Attributes:
+        edges, starts: The last is repeated as padding.
+        bins, labels, counts: Each slot's bin, component and weight. The main component is 0.
+        ticks: The number of the main component's bins before each edge.
+        reach: The brightest and the faintest limit in it.
+        ranks: Of the strays, and then of a galaxy without weight.
+        ends: The bright and the faint end of each stray's window, counted in slots.
+        needs: If this is more than the room that was given, the rest is wrong.
+    """
+
+    edges: Array
+    starts: Array
+    bins: Array
+    labels: Array
+    counts: Array
+    ticks: Array
+    reach: Array
+    ranks: Array
+    ends: Array
+    needs: Room
+
+    def layout(self) -> Layout:
+        size, used = int(self.edges.argmax()) + 1, np.count_nonzero(np.diff(self.starts))
+        components = np.split(self.bins[:used].astype(int), np.flatnonzero(np.diff(self.labels[:used])) + 1)
+        return Layout(self.edges[:size], self.starts[:size].astype(int), components, self.counts[:used])
 
 
-def _components(first: Ints, last: Ints) -> Ints:
-    """Label the strongly connected components, when node k is linked to all from first[k] to last[k]."""
-    node = np.arange(len(first))
-    begins = np.r_[True, (last[:-1] == node[:-1]) | (first[1:] == node[1:])]
+def _count_before(flags: Array) -> Array:
+    return jnp.pad(jnp.cumsum(flags, dtype=jnp.int32), (1, 0))
+
+
+def _components(occupied: Array, first: Array, stop: Array, members: Array, room: int) -> tuple[Array, Array]:
+    """Label each bin's component, when it is linked to those from `first` to before `stop`; and count the chains."""
+    before = _count_before(occupied)
+    own = before[:-1]
+    first, last = jnp.minimum(look_up(before, first), own), jnp.maximum(look_up(before, stop) - 1, own)
     # Neighbours that see each other form a chain. Chains belong together if they can reach the same ones.
-    chain, heads = begins.cumsum() - 1, np.flatnonzero(begins)
-    low, high = chain[np.minimum.reduceat(first, heads)], chain[np.maximum.reduceat(last, heads)]
-    each = node[: len(heads)]
-    while True:
-        seen = (each >= low[:, None]) & (each <= high[:, None])
-        wider = np.where(seen, low, len(each)).min(1), np.where(seen, high, 0).max(1)
-        if (wider[0] == low).all() and (wider[1] == high).all():
-            labels: Ints = (low * len(each) + high)[chain]
-            return labels
-        low, high = wider
+    ends_one = put(jnp.ones(len(before), bool), own + 1, last == own, occupied)
+    chain = jnp.cumsum(occupied & (look_up(ends_one, own) | (first == own)), dtype=jnp.int32) - 1
+    chain_of, each = put(jnp.zeros_like(own), own, chain, occupied), jnp.arange(room, dtype=jnp.int32)
+    mine = jnp.where(occupied, chain, room)
+    low = each.at[mine].min(look_up(chain_of, first), mode="drop")
+    high = each.at[mine].max(look_up(chain_of, last), mode="drop")
+
+    def widen(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        low, high, _ = state
+        seen = (each[None, :] >= low[:, None]) & (each[None, :] <= high[:, None])
+        wider = jnp.where(seen, low[None, :], room).min(1), jnp.where(seen, high[None, :], 0).max(1)
+        return *wider, ((wider[0] != low) | (wider[1] != high)).any()
+
+    low, high, _ = jax.lax.while_loop(lambda state: state[2], widen, (low, high, True))
+    key = low * room + high
+    same = key[:, None] == key[None, :]
+    sizes = (same * jnp.zeros_like(each).at[mine].add(members, mode="drop")[None, :]).sum(1)
+    main = key == jnp.where(sizes == sizes.max(), key, room**2).min()
+    return look_up(jnp.where(main, 0, 1 + same.argmax(1).astype(jnp.int32)), chain), chain[-1] + 1
 
 
-def _records(values: Floats) -> Bools:
-    """Which values exceed all before them, or all after them."""
+def lay_out(galaxies: Ranking, edges: Array, room: Room) -> Grid:
+    """Put the galaxies on a grid that covers them."""
+    size = len(edges) - 1
+    each, inner = jnp.arange(size, dtype=jnp.int32), edges[1:] < edges[-1]
+    starts = jnp.pad(search(galaxies.mag, jnp.where(inner, edges[1:], jnp.inf)), (1, 0))
+    members, (bright, faint) = jnp.diff(starts), galaxies.reach(starts)
+    occupied = members > 0
+    links = search(edges[1:], bright, side="right"), search(edges[:-1], faint)
+    labels, chains = _components(occupied, *links, members, room.chains)
+    main, apart = occupied & (labels == 0), occupied & (labels > 0)
+    ticks = _count_before(main)
 
-    def leading(values: Floats) -> Bools:
-        return np.concatenate([[True], values[1:] > np.maximum.accumulate(values[:-1])])
+    # The other components' bins follow the main one's, in the order of a key.
+    stride, place, unused = size + 1, jnp.arange(room.strays, dtype=jnp.int32), np.iinfo(np.int32).max
+    keys = jnp.sort(
+        put(jnp.full_like(place, unused), _count_before(apart)[:-1], labels * stride + each, apart)
+    )
+    others = jnp.where(keys < unused, keys % stride, size)
+    bins = put(put(jnp.full_like(each, size), ticks[:-1], each, main), ticks[-1] + place, others)
 
-    return leading(values) | leading(values[::-1])[::-1]
+    def of_bins(values: Array, bins: Array) -> Array:
+        return look_up(jnp.pad(values, (0, 1)), bins)
 
-
-class Binning:
-    """A sample in order of magnitude, ready to be put on any grid."""
-
-    def __init__(self, sample: Sample) -> None:
-        galaxies = sample.galaxies()
-        inside = just_inside(galaxies.mag, galaxies.bright, galaxies.faint)
-        order = np.argsort(inside)
-        self.galaxies = Galaxies(inside[order], *sample.galaxies(order)[1:])
-        self._weight_sums = np.r_[0, np.cumsum(self.galaxies.weight)] if sample.weighted else None
-        self._cell = (sample.high.mag - sample.low.mag) / most_bins(sample)
-
-    @classmethod
-    def of(cls, sample: Sample) -> "Binning":
-        return sample.cached("binning", lambda: cls(sample))
-
-    @cached_property
-    def rounding(self) -> float:
-        """The step to which the magnitudes are rounded, if most of them tie; else 0."""
-        gaps = np.diff(self.galaxies.mag)
-        gaps = gaps[gaps > 1e-5]
-        if not 0 < len(gaps) < len(self.galaxies.mag) / 2:
-            return 0.0
-        steps = gaps / gaps.min()
-        return float(gaps.min()) if np.allclose(steps, np.round(steps), atol=0.02) else 0.0
-
-    @cached_property
-    def _heavy(self) -> Ints:
-        return np.flatnonzero(self.galaxies.weight > HEAVY)
-
-    def overfit(self, layout: Layout) -> float:
-        """What tr(J^-1 V) misses: it is first order, and a heavy galaxy can raise its own bin far beyond that.
-
-        This is the rest of the loss in predicting each heavy galaxy from the others in its bin, or from one.
-        """
-        own, weight = (
-            np.searchsorted(layout.starts, self._heavy, side="right") - 1,
-            self.galaxies.weight[self._heavy],
-        )
-        others = np.maximum(self.counts(layout)[own] - weight, 1.0)
-        return float((weight * (np.log1p(weight / others) - weight / (others + weight))).sum())
-
-    def counts(self, layout: Layout) -> Floats:
-        """The weight in every bin."""
-        sums = layout.starts.astype(float) if self._weight_sums is None else self._weight_sums[layout.starts]
-        return np.diff(sums)
-
-    @cached_property
-    def _farthest(self) -> tuple[Ints, Floats, Floats]:
-        """The ranks and limits of the few galaxies that can see the farthest of any bin in a scan.
-
-        Such a bin is wider than a cell, so it holds the first or the last galaxies of each cell that it meets.
-        """
-        mag, bright, faint, _ = self.galaxies
-        cuts = np.unique(np.r_[np.searchsorted(mag, np.arange(mag[0], mag[-1], self._cell)), len(mag)])
-        kept = [_records(faint[a:b]) | _records(-bright[a:b]) for a, b in pairwise(cuts)]
-        ranks = np.flatnonzero(np.concatenate(kept))
-        return ranks, bright[ranks], faint[ranks]
-
-    def lay_out(self, edges: Floats, scan: bool = False) -> Layout:
-        """With `scan`, the grid must be one of the scan's, and the cost does not grow with N."""
-        mag, bright, faint, _ = self.galaxies
-        starts = np.concatenate([[0], np.searchsorted(mag, edges[1:-1]), [len(mag)]])
-        occupied = np.flatnonzero(np.diff(starts))
-        heads = starts[occupied]
-        if scan:
-            ranks, bright, faint = self._farthest
-            heads = np.searchsorted(ranks, heads)
-        bright, faint = np.minimum.reduceat(bright, heads), np.maximum.reduceat(faint, heads)
-        first = np.searchsorted(edges[occupied + 1], bright, side="right")
-        last, own = np.searchsorted(edges[occupied], faint) - 1, np.arange(len(occupied))
-        labels = _components(np.minimum(first, own), np.maximum(last, own))
-        groups = [labels == label for label in np.unique(labels)]
-        groups.sort(key=lambda group: -np.diff(starts)[occupied[group]].sum())
-        reach = bright[groups[0]].min(), faint[groups[0]].max()
-        return Layout(edges, starts, [occupied[group] for group in groups], reach)
+    totals = jnp.cumsum(of_bins(members, others), dtype=jnp.int32)
+    which = search(totals, place, side="right")
+    ranks = look_up(starts, look_up(others, which) + 1) - look_up(totals, which) + place
+    ranks = jnp.where(place < totals[-1], ranks, len(galaxies.mag) - 1)
+    position = locate(edges, jnp.stack(galaxies.windows(ranks)[:2]))
+    whole = position.astype(jnp.int32)
+    sought = (look_up(keys, which) - look_up(others, which))[None, :] + whole
+    found = search(keys, sought)
+    return Grid(
+        edges=edges,
+        starts=starts,
+        bins=bins,
+        labels=of_bins(labels, bins),
+        counts=of_bins(jnp.diff(look_up(galaxies.sums, starts)), bins),
+        ticks=ticks.astype(float),
+        reach=jnp.stack([jnp.where(main, bright, jnp.inf).min(), jnp.where(main, faint, -jnp.inf).max()]),
+        ranks=ranks,
+        ends=ticks[-1] + found + (position - whole) * (look_up(keys, found) == sought),
+        needs=Room(chains, (members * apart).sum()),
+    )

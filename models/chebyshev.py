@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from .arrays import CHUNK, Array, Floats, Ints, look_up, padded, slices, standard_size
+from .arrays import CHUNK, Array, Floats, Ints, padded, slices, standard_size
 from .compiling import compiled
+from .tables import look_up
 
 ORDER = 12
 _GUESSES = 512

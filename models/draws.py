@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import CHUNK, Array, Floats, interpolate, padded, slices, standard_size
+from .arrays import CHUNK, Array, Floats, padded, slices, standard_size
 from .compiling import compiled
 from .curve import Curve
 from .quadrature import even_cells, gauss_pairs
 from .sample import Sample
+from .tables import interpolate, locate
 
 _STEP = 0.004  # mag
 _MARGIN = 4.0  # mag of even steps beyond the brightest galaxy or limit
@@ -42,7 +43,7 @@ class Cumulative(NamedTuple):
 
     def place(self, mag: Array) -> Array:
         """Magnitudes as fractional indices of the grid."""
-        return jnp.interp(jnp.maximum(mag, self.grid[0]), self.grid, jnp.arange(len(self.grid), dtype=float))
+        return locate(self.grid, mag)
 
     def at(self, place: Array) -> Array:
         return interpolate(self.log_number, place)
@@ -58,10 +59,7 @@ class Cumulative(NamedTuple):
 
     def draw(self, key: Array, bright: Array, faint: Array) -> Array:
         """A random place in each window."""
-        places = jnp.arange(len(self.grid), dtype=float)
-        return jnp.clip(
-            jnp.interp(self.draw_levels(key, bright, faint), self.log_number, places), bright, faint
-        )
+        return jnp.clip(locate(self.log_number, self.draw_levels(key, bright, faint)), bright, faint)
 
     def magnitude(self, place: Array) -> Array:
         return interpolate(self.grid, place)

@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Floats, capacity, look_up, padded, slices, standard_size
+from .arrays import Array, Floats, aligned_zeros, capacity, padded, slices, standard_size
+from .tables import look_up, search
 from .windows import Line, log_width
 
-_CROWDING = np.array([0.2, 0.45, 0.75, 1.2, 1.8, 2.6])  # extra cuts about an edge, in steps
 BLOCK = 256  # runs at once
+_CROWDING = np.array([0.2, 0.45, 0.75, 1.2, 1.8, 2.6])  # extra cuts about an edge, in steps
 _FEW_BINS = 48  # below this, neighbouring steps differ so much that the edges need those cuts
 
 
@@ -23,37 +24,91 @@ class Cuts(NamedTuple):
 
     Attributes:
         starts: The rising positions at which they begin, and then infinity.
-        origins: The position about which each run's moments are taken.
-        removed: For each galaxy to leave out: its run, 1, and its moments.
+        removed: The number, and then the moments, of the galaxies to leave out of each.
     """
 
     starts: Array
-    origins: Array
     removed: Array
 
-    def padded(self, runs: int, strays: int) -> "Cuts":
-        return Cuts(
-            padded(self.starts, runs + 1), padded(self.origins, runs), padded(self.removed, strays, 0.0)
-        )
 
-    def gathered(self) -> "Cuts":
-        """With a row of `removed` for each run instead, as `RunTable.rule` takes it."""
-        empty = jnp.zeros((len(self.origins), len(self.removed) - 1))
-        return self._replace(removed=empty.at[self.removed[0].astype(int)].add(self.removed[1:].T))
+def _moments(offset: Array, weight: Array) -> list[Array]:
+    return [weight, first := weight * offset, second := first * offset, second * offset]
 
 
-class RunTable(NamedTuple):
-    """What the device keeps of a line: sorted positions, prefix sums of their moments, and the line itself."""
+def _sorted(values: Array) -> Array:
+    """Through integers of the same order, which XLA sorts six times as fast on a CPU."""
+
+    def flipped(bits: Array) -> Array:
+        return bits ^ (bits >> 63 & (2**63 - 1))
+
+    return flipped(jnp.sort(flipped(values.view(jnp.int64)))).view(values.dtype)
+
+
+class Runs(NamedTuple):
+    """The windows of one line.
+
+    Attributes:
+        t: Their sorted positions.
+        sums: The prefix sums of their moments. Each is about the start of its step, since about one origin the
+            sums would lose too many digits.
+        fixed, step: The starts of the steps, and their length.
+        offsets, moves: For the bright end and the faint, as in `Line`.
+        log_widths: The weighted sum of ln of the windows' widths.
+    """
 
     t: Array
     sums: Array
+    fixed: Array
+    step: Array
     offsets: Array
-    moves: Array
+    moves: tuple[bool, bool]
+    log_widths: Array
+
+    @classmethod
+    def of(cls, line: Line, t: Floats, weight: Floats, step: float) -> "Runs":
+        heads = np.searchsorted(t, np.arange(t[0], t[-1] + step, step))
+        fixed = np.unique(t[heads[heads < len(t)]])
+        sums, log_widths = aligned_zeros((capacity(len(t) + 1), 4)), np.zeros(())
+        for part in slices(len(t)):
+            origins = fixed[np.searchsorted(fixed, t[part], side="right") - 1]
+            moments = np.stack(_moments(t[part] - origins, weight[part]))
+            moments[:, 0] += sums[part.start]
+            sums[part.start + 1 : part.stop + 1] = moments.cumsum(1).T
+            log_widths += weight[part] @ log_width(*line.windows(t[part]))
+        tables = padded(t, len(sums), np.inf), sums, padded(fixed, standard_size(len(fixed), 1024), np.inf)
+        t, sums, fixed = map(jax.device_put, tables)
+        moves = line.bright_moves, line.faint_moves
+        return cls(t, sums, fixed, np.asarray(step), np.array([line.bright, line.faint]), moves, log_widths)
+
+    def _origins(self, t: Array) -> Array:
+        return look_up(self.fixed, search(self.fixed, t, side="right") - 1)
+
+    def cuts(self, edges: Array, on: Array, bright: Array, faint: Array, weight: Array) -> Cuts:
+        """The runs for padded edges, without those of the given galaxies that are `on` this line."""
+        bins, near = (edges < edges[-1]).sum(), np.r_[-_CROWDING, 0, _CROWDING]
+        each = np.arange(max(len(edges), _FEW_BINS * len(near)))
+        edge = jnp.where(bins < _FEW_BINS, each // len(near), each)
+        marks = look_up(edges, edge) + (bins < _FEW_BINS) * self.step * near[each % len(near)]
+        crossings = jnp.concatenate(
+            [jnp.where(edge <= bins, marks - self.offsets[k], jnp.inf) for k in (0, 1) if self.moves[k]]
+        )
+        last = jnp.where(self.fixed < jnp.inf, self.fixed, -jnp.inf).max() + self.step
+        crossings = jnp.where((crossings > self.fixed[0]) & (crossings < last), crossings, jnp.inf)
+        spare = jnp.full(-(len(self.fixed) + len(crossings)) % BLOCK + 1, jnp.inf)
+        starts = _sorted(jnp.concatenate([self.fixed, crossings, spare]))
+
+        t = jnp.where(on, faint if self.moves[1] else bright, self.fixed[0])
+        rows = jnp.stack([on, *_moments(t - self._origins(t), on * weight)], axis=1)
+        removed = jnp.zeros((len(starts), 5)).at[search(starts, t, side="right") - 1].add(rows)
+        return Cuts(starts, removed)
 
     def rule(self, cuts: Cuts, first: Array) -> tuple[Array, Array, Array]:
         """The bright limits, faint limits and weights of two windows for each run of a block from the `first`."""
-        ranks = jnp.searchsorted(self.t, jax.lax.dynamic_slice(cuts.starts, [first], [BLOCK + 1]))
-        removed = jax.lax.dynamic_slice_in_dim(cuts.removed, first, BLOCK).T
+        starts = jax.lax.dynamic_slice(cuts.starts, [first], [BLOCK + 1])
+        ranks, removed = (
+            search(self.t, starts),
+            jax.lax.dynamic_slice_in_dim(cuts.removed, first, BLOCK).T,
+        )
         some = jnp.diff(ranks) > removed[0]
         total, *moments = jnp.diff(look_up(self.sums, ranks), axis=0).T - removed[1:]
         mean, second, third = (moment / jnp.where(some, total, jnp.inf) for moment in moments)
@@ -63,50 +118,10 @@ class RunTable(NamedTuple):
         skew = (third - mean * (3 * variance + mean * mean)) / jnp.where(spread, 2 * variance, jnp.inf)
         half = jnp.sqrt(skew * skew + variance)
         share = jnp.where(spread, 0.5 + 0.5 * skew / half, 1.0)
-        centre = jax.lax.dynamic_slice(cuts.origins, [first], [BLOCK]) + mean + skew
+        centre = self._origins(starts[:-1]) + mean + skew
         low, high = look_up(self.t, ranks[:-1]), look_up(self.t, ranks[1:] - 1)
-        t = jnp.stack([jnp.maximum(centre - half, low), jnp.minimum(centre + half, high)], axis=1)
+        t = jnp.stack([(centre - half).clip(low, high), (centre + half).clip(low, high)], axis=1)
         t = jnp.where(some[:, None], t, self.t[0]).ravel()
         weight = jnp.where(some[:, None], jnp.stack([share, 1 - share], axis=1) * total[:, None], 0.0)
-        bright, faint = (offset + moves * t for offset, moves in zip(self.offsets, self.moves, strict=True))
+        bright, faint = (self.offsets[k] + self.moves[k] * t for k in (0, 1))
         return bright, faint, weight.ravel()
-
-
-class Runs:
-    """The windows of one line, at sorted positions `t`, ready for grids of up to `bins` bins."""
-
-    def __init__(self, line: Line, t: Floats, weight: Floats, step: float, bins: int) -> None:
-        self.line, self._step = line, step
-        heads = np.unique(np.searchsorted(t, np.arange(t[0], t[-1] + step, step)))
-        self._fixed = np.unique(t[heads[heads < len(t)]])
-        # Moments about the start of each step; about one origin, the prefix sums would lose too many digits.
-        sums, self.log_widths = np.zeros((capacity(len(t) + 1), 4)), 0.0
-        for part in slices(len(t)):
-            moments = self._moments(t[part], weight[part])
-            moments[:, 0] += sums[part.start]
-            sums[part.start + 1 : part.stop + 1] = moments.cumsum(1).T
-            self.log_widths += float(weight[part] @ log_width(*line.windows(t[part])))
-        ends, moves = np.array([line[:2], line[2:4]], float)
-        self.table = jax.device_put(RunTable(padded(t, len(sums), np.inf), sums, ends, moves))
-        most = moves.sum() * max(bins + 1, (_FEW_BINS + 1) * (2 * len(_CROWDING) + 1))
-        self.room = standard_size(len(self._fixed) + int(most) + 1, 2048)
-
-    def _origins(self, t: Floats) -> Floats:
-        return self._fixed[np.searchsorted(self._fixed, t, side="right") - 1]
-
-    def _moments(self, t: Floats, weight: Floats) -> Floats:
-        offset = t - self._origins(t)
-        return np.stack([weight, first := weight * offset, second := first * offset, second * offset])
-
-    def cuts(self, edges: Floats, t: Floats, weight: Floats) -> Cuts:
-        """The runs for these edges, without the galaxies that have positions `t` and these weights."""
-        crossings = self.line.crossings(edges)
-        if len(edges) <= _FEW_BINS:
-            crossings = np.add.outer(crossings, self._step * np.r_[-_CROWDING, 0, _CROWDING]).ravel()
-        inside = (crossings > self._fixed[0]) & (crossings < self._fixed[-1] + self._step)
-        starts = np.sort(np.concatenate([self._fixed, crossings[inside], [np.inf]]))
-        removed = np.zeros((6, 0))
-        if t.size:
-            run = np.searchsorted(starts, t, side="right") - 1
-            removed = np.vstack([run, np.ones(len(t)), self._moments(t, weight)])
-        return Cuts(starts, self._origins(starts), removed)

@@ -6,11 +6,12 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Floats, Params, as_floats, look_up, padded, require_float64, standard_size
+from .arrays import Array, Floats, Params, as_floats, padded, require_float64, standard_size
 from .curve import Curve, require_sample
 from .errors import InputError, whole_number
 from .sample import Sample
 from .summary import galaxy_block
+from .tables import look_up
 
 MIN_KNOTS, MAX_KNOTS = 3, 32
 

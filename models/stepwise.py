@@ -6,14 +6,20 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import Array, Floats, Params, as_floats, look_up, require_float64
+from .arrays import Array, Floats, Params, as_floats, require_float64
 from .curve import Curve, require_sample
 from .errors import InputError, whole_number
 from .quadrature import Mesh
 from .sample import ROUNDING, Sample
 from .summary import Block, galaxy_block
+from .tables import look_up
 
 MAX_BINS = 8000  # the covariance then takes 0.5 GB
+
+
+def most_bins(sample: Sample) -> int:
+    """Eqs. 63 and 64."""
+    return max(2, int(min(2 * np.sqrt(len(sample)), len(sample) / 2)))
 
 
 def paper_edges(brightest: Array, faintest: Array, bins: int) -> Array:

@@ -69,7 +69,7 @@ def test_batched_work_on_another_device_gives_the_same_answers_and_lowers_for_cu
         (draws, "_draw"),
         (search, "_descend"),
         (search, "_scores"),
-        (step_solver, "_maximise_batch"),
+        (step_solver, "_solve_batch"),
         (step_sums, "_corners"),
         (mock_terms, "_moments"),
         (mock_terms, "_counts"),

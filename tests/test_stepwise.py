@@ -8,10 +8,7 @@ from reference import WINDOWS, iterate_steps, overlaps, survey
 from scipy.sparse.csgraph import connected_components
 
 import phistar as ps
-from phistar.inference.step_solver import solve_scan
-from phistar.models import step_terms
-from phistar.models.binning import Binning, most_bins
-from phistar.models.stepwise import paper_edges
+from phistar.inference.step_solver import StepSolver
 
 
 def supremum(edges, sample):
@@ -106,12 +103,13 @@ def test_every_row_of_the_scan_is_that_grids_supremum(windows):
 @pytest.mark.parametrize("windows", ["one", "two", "cut", "stray"])
 def test_the_scans_summary_is_accurate_for_a_million_galaxies(windows, x64):
     sample = survey(10**6, windows)
-    for solution in solve_scan(sample, [2, 3, 7, 49, 400, 2000], lambda whole: whole):
-        edges = solution.layout.edges
+    for solution in StepSolver.of(sample).scan([2, 3, 7, 49, 400, 2000], lambda whole: whole):
+        layout = solution.grid.layout()
+        edges = layout.edges
         own, total = np.digitize(sample.abs_mag, edges) - 1, 0.0
         masses = np.zeros(len(edges) - 1)
-        masses[solution.layout.bins] = np.exp(solution.log_masses)
-        for bins in solution.layout.components:
+        masses[layout.bins] = np.exp(solution.log_masses[: len(layout.bins)])
+        for bins in layout.components:
             member = np.isin(np.arange(len(masses)), bins)
             _, bright, faint, _ = sample.galaxies(member[own])
             cumulative = np.r_[0, np.cumsum(masses * member)]
@@ -166,21 +164,28 @@ def test_one_heavy_weight_is_named_and_does_not_make_the_steps_win():
 @given(
     st.integers(0, 10**6), st.integers(4, 3000), st.sampled_from([0.05, 0.5, np.inf]), st.sampled_from([1, 9])
 )
-def test_the_scans_short_cut_finds_the_same_components(seed, n, width, digits):
+def test_the_components_are_the_strongly_connected_ones(seed, n, width, digits):
     random = np.random.default_rng(seed)
     mag = random.normal(-20, 1.2, n).round(digits)
-    faint = mag + min(width, 0.2) * random.uniform(0, 1, n) ** 9
+    faint = mag + min(width, 0.2) * random.uniform(0, 1, n) ** 9 + 1e-6
     sample = ps.Sample(mag, faint, mag - width * random.uniform(0.01, 1, n) ** 9 - 1e-6)
-    binning = Binning.of(sample)
-    for bins in {2, most_bins(sample), *random.integers(2, most_bins(sample) + 1, 5)}:
-        edges = paper_edges(sample.low.mag, sample.high.mag, bins)
-        np.testing.assert_equal(tuple(binning.lay_out(edges, scan=True)), tuple(binning.lay_out(edges)))
+    with jax.enable_x64(True):
+        grids = StepSolver.of(sample).scan(
+            [2, 17, random.integers(2, 256)], lambda found: found.grid.layout()
+        )
+    for layout in grids:
+        own, links = np.digitize(mag, layout.edges) - 1, np.zeros((len(layout.members),) * 2, bool)
+        np.logical_or.at(links, own, overlaps(layout.edges, sample) > 0)
+        labels = connected_components(links, connection="strong")[1]
+        expected = {tuple(np.unique(own[labels[own] == label])) for label in labels[own]}
+        assert set(map(tuple, layout.components)) == expected
+        assert layout.members[layout.components[0]].sum() == np.bincount(labels[own]).max()
+        np.testing.assert_array_equal(layout.counts, np.bincount(own)[layout.bins])
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_islands_on_and_off_the_lines_are_fitted_apart_in_every_piece(weighted, monkeypatch):
+def test_islands_on_and_off_the_lines_are_fitted_apart(weighted):
     """The main survey has a hole, and beyond each end lie groups that it does not see."""
-    monkeypatch.setattr(step_terms, "_PIECE", 4096)
     random, (mag, bright, faint, _) = np.random.default_rng(0), survey(9000, "two").galaxies()
     kept = (mag < -19.6) | (mag > -19.0)
     islands = np.r_[random.uniform(-28, -27, 300), random.uniform(-12, -11, 40)]
@@ -197,7 +202,7 @@ def test_islands_on_and_off_the_lines_are_fitted_apart_in_every_piece(weighted, 
     ]
     assert fit.log_likelihood == pytest.approx(sum(values), abs=1e-5)
     with jax.enable_x64(True):
-        (rough,) = solve_scan(sample, [60], lambda solution: solution.log_likelihood)
+        (rough,) = StepSolver.of(sample).scan([60], lambda solution: solution.log_likelihood)
     assert rough == pytest.approx(fit.log_likelihood, abs=1e-3)
 
     assert (fit.constrained[own] == groups[1]).all()
