@@ -14,7 +14,7 @@ from .step_sums import window_sums
 
 _UPPER_LIMIT = -np.log(0.05)  # the expected count that gives none 5% of the time
 _SETTLED = 1e-4  # a step in ln(mass) after which ln L and the covariance need not be evaluated again
-_MOST_STEPS = 8
+_MOST_STEPS = 50
 
 
 def _polish(galaxies: Ranking, solution: StepSolution, weighted: bool) -> tuple[StepSolution, Floats, float]:
@@ -33,12 +33,11 @@ def _polish(galaxies: Ranking, solution: StepSolution, weighted: bool) -> tuple[
         expected = masses * sums.vector
         covariance[free] = np.linalg.inv((np.diag(expected) - np.outer(masses, masses) * sums.outer)[free])
         step = covariance @ (counts - expected)
-        log_masses, value = log_masses + step.clip(-1, 1), float(value + step @ (counts - expected) / 2)
-        if not (length := np.abs(step).max()) > _SETTLED:
+        length = np.abs(step).max()
+        log_masses, value = log_masses + step / max(length, 1), float(value + step @ (counts - expected) / 2)
+        if not length > _SETTLED:
             break
-    solution = solution._replace(
-        log_masses=log_masses, log_likelihood=value, converged=solution.converged and length <= _SETTLED
-    )
+    solution = solution._replace(log_masses=log_masses, log_likelihood=value, converged=length <= _SETTLED)
     if not weighted:
         return solution, covariance, 0.0
     ratio = covariance @ (np.outer(masses, masses) * sums.scores)

@@ -211,3 +211,16 @@ def test_islands_on_and_off_the_lines_are_fitted_apart(weighted):
     empty = (fit.counts == 0) & (exposure > 0)
     assert empty.any() and (np.isfinite(fit.upper_limits) == empty).all()
     np.testing.assert_allclose(fit.upper_limits[empty], -np.log(0.05) / exposure[empty], rtol=1e-5)
+
+
+def test_the_fit_converges_where_windows_are_too_narrow_for_the_summary():
+    mag = survey(7000, "two").abs_mag
+    faint = mag + 0.004 * np.random.default_rng(7000).random(7000)
+    fit = ps.fit(ps.Stepwise(140), ps.Sample(mag, faint, faint - 0.004))
+    main = fit.data.replaced(fit.constrained[np.digitize(mag, fit.edges) - 1])
+    phi = np.nan_to_num(fit.params["phi"])
+    shares = overlaps(fit.edges, main) * phi
+    assert fit.status == "converged"
+    np.testing.assert_allclose(
+        (shares / shares.sum(1, keepdims=True)).sum(0), fit.counts * (phi > 0), atol=1e-6
+    )
