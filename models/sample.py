@@ -212,6 +212,10 @@ class Sample(Shown):
         value: T = self._cache[key]
         return value
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what is cached, as some of it belongs to a device."""
+        return vars(self) | {"_cache": {}} if self.concrete else vars(self)
+
     @property
     def terms(self) -> Terms:
         """The summary that the likelihood of a smooth form uses."""

@@ -1,3 +1,5 @@
+import pickle
+
 import jax
 import numpy as np
 import pytest
@@ -224,3 +226,9 @@ def test_the_fit_converges_where_windows_are_too_narrow_for_the_summary():
     np.testing.assert_allclose(
         (shares / shares.sum(1, keepdims=True)).sum(0), fit.counts * (phi > 0), atol=1e-6
     )
+
+
+def test_a_fitted_sample_survives_pickling():
+    fit = ps.fit(ps.Stepwise(12), survey(5000, "two"))
+    again = ps.fit(fit.model, pickle.loads(pickle.dumps(fit)).data)
+    np.testing.assert_array_equal(again.params["phi"], fit.params["phi"])
