@@ -24,6 +24,7 @@ _TOLERANCE = 1e-6  # in ln L, which is a thousandth of an error
 
 def _refit(search: Search, x: Floats, level: int, groups: Ints, copies: Any) -> Point:
     """Maximise for each row of `copies`, which says how many times each group counts."""
+    level += bool(LEVELS[level].window_cell)  # that level's windows do not add over groups
     terms, cell = search.terms(level), LEVELS[level].cell
     points: list[Point] = []
     if cell is None:

@@ -48,7 +48,7 @@ def sum_blocks(function: Callable[[Array, int, T], T], terms: StepTerms, count: 
     return total
 
 
-def _maximise(terms: StepTerms, count: Array, start: Array) -> tuple[Array, Array, Array]:
+def _maximise(terms: StepTerms, count: Array, start: Array, tolerance: Array) -> tuple[Array, Array, Array]:
     # With one limit, ln L separates in each bin's mass over that of all brighter bins. Those ratios, scaled by
     # their errors, make the curvature close to 1 with any limits.
     share = jnp.exp(start) / jnp.cumsum(jnp.exp(start))
@@ -73,7 +73,7 @@ def _maximise(terms: StepTerms, count: Array, start: Array) -> tuple[Array, Arra
 
     origin = jnp.zeros_like(start)
     best = minimise(
-        evaluate, origin, lbfgs(4), radius=10.0, tolerance=1e-7, max_steps=5000, second_order=False
+        evaluate, origin, lbfgs(4), radius=10.0, tolerance=tolerance, max_steps=5000, second_order=False
     )
     return log_masses(best.x), -best.loss, (best.gradient @ best.gradient < 1e-3) & jnp.isfinite(best.loss)
 
@@ -86,14 +86,16 @@ def _start(grid: Grid, exposure: Array, chains: int) -> Array:
 
 
 @compiled
-def _solve_batch(windows: Windows, edges: Array, exposure: Array, even: bool, room: Room) -> StepSolution:
+def _solve_batch(
+    windows: Windows, edges: Array, exposure: Array, tolerance: Array, even: bool, room: Room
+) -> StepSolution:
     def solve(edges: Array) -> StepSolution:
         grid = lay_out(windows.galaxies, edges, room)
         cramped = (grid.needs.chains > room.chains) | (grid.needs.strays > room.strays)
         start = jnp.where(
             cramped, jnp.nan, _start(grid, exposure, room.chains)
         )  # which ends the search at once
-        return StepSolution(grid, *_maximise(*windows.terms(grid, even), start))
+        return StepSolution(grid, *_maximise(*windows.terms(grid, even), start, tolerance))
 
     solutions: StepSolution = map_batch(solve, edges)
     return solutions
@@ -113,7 +115,9 @@ class StepSolver:
         self._slots = max(-(-int(2 * np.sqrt(len(self.windows.homes))) // 128) * 128, 256)
         # ln(count / mass) against magnitude hardly depends on the grid, so one fit starts all the others.
         self._exposure: Floats = np.zeros((2, _PILOT_BINS))
-        pilot = self.solve(paper_edges(*self._range, min(_PILOT_BINS, most_bins(sample))))
+        (pilot,) = self._batch(
+            [paper_edges(*self._range, min(_PILOT_BINS, most_bins(sample)))], tolerance=0.01
+        )
         edges, _, (main, *_), counts = pilot.grid.layout()
         centres, exposures = (
             (edges[main] + edges[main + 1]) / 2,
@@ -125,11 +129,13 @@ class StepSolver:
     def of(cls, sample: Sample) -> "StepSolver":
         return sample.cached(("steps", find_device()), lambda: cls(sample))
 
-    def _batch(self, grids: list[Floats], size: int) -> list[StepSolution]:
+    def _batch(self, grids: list[Floats], size: int = 1, tolerance: float = 1e-7) -> list[StepSolution]:
         slots = standard_size(max(map(len, grids)) - 1, self._slots)
         edges, room = padded([padded(edges, slots + 1) for edges in grids], size, rows=True), self._room
         while True:
-            found = _solve_batch(self.windows, edges, self._exposure, all(map(is_even, grids)), room)
+            found = _solve_batch(
+                self.windows, edges, self._exposure, np.asarray(tolerance), all(map(is_even, grids)), room
+            )
             leaves, structure = jax.tree.flatten(found := jax.tree.map(np.asarray, found))
             chains, strays = (need.max() for need in found.grid.needs)
             if chains <= room.chains and strays <= room.strays:
@@ -140,7 +146,7 @@ class StepSolver:
 
     def solve(self, edges: Floats) -> StepSolution:
         """The summary's maximum for any edges that cover the galaxies."""
-        return self._batch([edges], 1)[0]
+        return self._batch([edges])[0]
 
     def scan(self, bins: Sequence[int], keep: Callable[[StepSolution], T]) -> list[T]:
         """What to `keep` of it on the paper's grid, for each number of bins."""

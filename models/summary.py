@@ -30,11 +30,16 @@ _FINE_CELL, _FINE_ORDER = (
 
 
 class Level(NamedTuple):
-    """A level of accuracy: the summary's cell width in magnitudes (None for a term a galaxy), and the mesh."""
+    """A level of accuracy: the summary's cell width in magnitudes (None for a term a galaxy), and the mesh.
+
+    With `window_cell`, a large sample has a term a galaxy for its magnitudes only. Its windows, whose integrals
+    are smoother than phi and cost far more, are summarised in cells of that width.
+    """
 
     cell: float | None
     panels: int
     phase: float
+    window_cell: float | None = None
 
     def mesh(self, sample: "Sample") -> Mesh:
         return make_mesh(sample.low.mag, sample.high.faint, self.panels, self.phase)
@@ -47,12 +52,12 @@ LEVELS = (
     Level(0.12, PANELS, 0.2),
     Level(0.09, PANELS, 0.7),
     Level(0.07, 4 * PANELS, 0.4),
-    Level(None, 4 * PANELS, 0.0),
+    Level(None, 4 * PANELS, 0.0, window_cell=0.005),
     Level(None, 4 * PANELS, 0.6),
     Level(None, 16 * PANELS, 0.3),
     Level(None, 16 * PANELS, 0.8),
 )
-PER_GALAXY = next(level for level in LEVELS if level.cell is None)
+PER_GALAXY = next(level for level in LEVELS if level.cell is None)._replace(window_cell=None)
 
 
 class Block(NamedTuple):
@@ -100,9 +105,13 @@ class Terms(NamedTuple):
     mesh: Mesh
 
 
-def stack(block: Block, size: int, least: int = 1) -> tuple[Block, int]:
-    """Cut terms into a standard number of blocks, at least `least`, and say how many are in use."""
-    used = -(-max(block.mag.shape[-1], block.faint.shape[-1]) // size)
+def stack(block: Block, size: int, least: int = 1, mags: int | None = None) -> tuple[Block, int]:
+    """Cut terms into a standard number of blocks, at least `least`, and say how many are in use.
+
+    A block has `size` windows, and as many magnitudes unless `mags` says otherwise.
+    """
+    mags = mags or size
+    used = max(-(-block.mag.shape[-1] // mags), -(-block.faint.shape[-1] // size))
     count = standard_size(used, least)
 
     def cut(values: Array, fill: float | None = None, size: int = size) -> Array:
@@ -112,9 +121,11 @@ def stack(block: Block, size: int, least: int = 1) -> tuple[Block, int]:
             else padded(values, count * size, fill).reshape(*values.shape[:-1], count, size)
         )
 
-    weights = cut(block.mag_weight, 0.0), cut(block.window_weight, 0.0)
+    weights = cut(block.mag_weight, 0.0, mags), cut(block.window_weight, 0.0)
     pairs = cut(block.pair_weight, 0.0, size // TILE * ORDER**2)
-    return Block(cut(block.mag), weights[0], cut(block.bright), cut(block.faint), weights[1], pairs), used
+    return Block(
+        cut(block.mag, None, mags), weights[0], cut(block.bright), cut(block.faint), weights[1], pairs
+    ), used
 
 
 def galaxy_block(galaxies: "Galaxies", two_limits: bool) -> Block:
@@ -135,14 +146,24 @@ def make_terms(
 
     The scattered windows of a `rough` summary ignore the breaks, so one pass over them serves any.
     """
-    if level.cell is None:
-        blocks, used = stack(galaxy_block(sample.galaxies(), sample.two_limits), GALAXY_BLOCK, least)
-        return Terms(blocks, np.asarray(used), np.zeros(()), level.mesh(sample))
-    cell, rough = level.cell, rough and count_scattered(sample) > 0
-    block, constant = sample.cached(
-        ("summary", cell, breaks, rough), lambda: summarise(sample, cell, breaks, rough=rough)
-    )
-    blocks, used = stack(block, SUMMARY_BLOCK, least)
+
+    def summary(cell: float) -> tuple[Block, float]:
+        roughly = rough and count_scattered(sample) > 0
+        return sample.cached(
+            ("summary", cell, breaks, roughly), lambda: summarise(sample, cell, breaks, rough=roughly)
+        )
+
+    if level.cell is not None:
+        block, constant = summary(level.cell)
+        blocks, used = stack(block, SUMMARY_BLOCK, least)
+    elif level.window_cell and len(sample) > CHUNK and not count_scattered(sample):
+        (block, constant), galaxies = summary(level.window_cell), sample.galaxies()
+        mags = standard_size(-(-len(sample) // -(-len(block.faint) // GALAXY_BLOCK)))
+        block = block._replace(mag=galaxies.mag, mag_weight=galaxies.weight)
+        blocks, used = stack(block, GALAXY_BLOCK, least, mags)
+    else:
+        block, constant = galaxy_block(sample.galaxies(), sample.two_limits), 0.0
+        blocks, used = stack(block, GALAXY_BLOCK, least)
     return Terms(blocks, np.asarray(used), np.asarray(constant), level.mesh(sample))
 
 
@@ -167,7 +188,7 @@ def summarise(
     # A sample may be summarised on first use, inside the user's own `jit`.
     with jax.enable_x64(True), jax.core.eval_context():
         axes = [Accumulator([edges], count) for edges in _axis_edges(sample, cell, cuts)]
-        if groups is None and len(sample) > CHUNK // 2:
+        if groups is None and len(sample) > CHUNK // 2 and cell > 10 * _FINE_CELL:
             for total, (points, weight) in zip(
                 axes, sample.cached("reduced", lambda: _reduce(sample)), strict=True
             ):

@@ -9,6 +9,7 @@ from scipy import optimize
 import phistar as ps
 from phistar.inference import curves
 from phistar.inference.optimise import minimise, newton
+from phistar.models.summary import LEVELS
 
 
 def shape_vector(fit):
@@ -98,6 +99,15 @@ def test_a_kinked_form_takes_the_per_galaxy_path_by_itself(model):
     expected = reference.log_likelihood(broken, fit.params, sample, [fit.params["m_star"]])
     assert fit.log_likelihood == pytest.approx(expected, abs=1e-4)
     assert all(abs(fit.params[key] - truth[key]) < 3 * fit.errors[key] for key in truth)
+
+
+def test_a_large_samples_kinked_fit_needs_only_its_magnitudes_one_by_one():
+    sample = survey(70_000, "two", shape=broken, params={"alpha": -1.3, "beta": -3.5, "m_star": -20.6})
+    fit = ps.fit(Declared(), sample)
+    assert (fit.status, fit.path) == ("converged", "per_galaxy") and LEVELS[fit.level].window_cell
+    expected = reference.log_likelihood(broken, fit.params, sample, [fit.params["m_star"]])
+    assert fit.log_likelihood == pytest.approx(expected, abs=1e-4, rel=0)
+    assert ps.bootstrap(fit, 10)["errors"] == pytest.approx(fit.errors, rel=0.7)
 
 
 class Naive(ps.Form):
