@@ -135,7 +135,7 @@ class Search:
         The weights in `terms` may have a leading axis, with a row for each start.
         """
         starts = np.asarray(starts, float)
-        held = np.isin(np.arange(len(self.low)), hold)
+        held = np.array([k in hold for k in range(len(self.low))])
         weights = jax.tree.map(
             lambda weight: np.broadcast_to(weight, (len(starts), *weight.shape[-2:])), terms.blocks.weights
         )

@@ -20,6 +20,7 @@ from .tables import look_up
 
 ORDER = 12
 _GUESSES = 512
+_PARTS = 8
 
 
 def cell_edges(low: float, high: float, width: float, breaks: Floats) -> Floats:
@@ -95,16 +96,23 @@ class Axis(NamedTuple):
 
 @partial(compiled, in_place=True)
 def _add(
-    moments: Array, axes: list[Axis], slots: Array, points: list[Array], weight: Array, group: Array
+    moments: Array, axes: list[Axis], slots: Array, columns: tuple[list[Array], Array, Array], count: Array
 ) -> Array:
-    cell, terms = axes[0].powers(points[0], moments.shape[-1])
-    terms = weight[:, None] * terms
-    if len(points) == 2:
-        across, others = axes[1].powers(points[1])
-        cell, terms = slots[cell, across], terms[:, :, None] * others[:, None, :]
-    return moments.at[0 if group is None else group, cell].add(
-        terms, mode="clip", wrap_negative_indices=False
-    )
+    """Add the first `count` points, in parts, so that most of the padding costs nothing."""
+    length = len(columns[1]) // _PARTS
+
+    def add(k: Array, moments: Array) -> Array:
+        points, weight, group = jax.tree.map(lambda column: column.reshape(_PARTS, length)[k], columns)
+        cell, terms = axes[0].powers(points[0], moments.shape[-1])
+        terms = weight[:, None] * terms
+        if len(points) == 2:
+            across, others = axes[1].powers(points[1])
+            cell, terms = slots[cell, across], terms[:, :, None] * others[:, None, :]
+        return moments.at[0 if group is None else group, cell].add(
+            terms, mode="clip", wrap_negative_indices=False
+        )
+
+    return jax.lax.fori_loop(0, -(-count // length), add, moments)
 
 
 class Accumulator:
@@ -141,7 +149,9 @@ class Accumulator:
             pieces = [padded(x[part], size) for x in points], padded(weight[part], size, 0.0)
             labels = None if group is None else padded(group[part], size)
             jax.block_until_ready(self._moments)  # a queue of pieces would grow with the catalogue
-            self._moments = _add(self._moments, self._axes, self._slots, *pieces, labels)
+            self._moments = _add(
+                self._moments, self._axes, self._slots, (*pieces, labels), np.asarray(part.stop - part.start)
+            )
 
     def finish(self) -> tuple[list[Floats], Floats]:
         """The nodes' coordinates along each axis, and their weights in a row for each group."""
