@@ -125,20 +125,16 @@ def mock(
             )
             n = int(random.poisson(min(scale * expected.sum() * by_field.mean(), 1e15)))
         n = whole_number("The number of galaxies", n, 1, MAX_GALAXIES)
-        z, mag = np.empty((2, n))
+        z, mag = random.uniform(0, expected.sum(), n), np.empty(n)  # z turns into redshifts, a part at a time
         cumulative, key = np.r_[0, expected.cumsum()], random_key(seed)
 
-        def shares(part: slice) -> tuple[slice, Floats]:
-            return part, random.uniform(0, expected.sum(), part.stop - part.start)
-
-        def draw(piece: tuple[slice, Floats]) -> None:
-            part, share = piece
-            z[part] = np.interp(share, cumulative, geometry.distance)
+        def draw(part: slice) -> None:
+            z[part] = np.interp(z[part], cumulative, geometry.distance)
             offset = sight.offset(z[part])
             drawn = draw_magnitudes(table, key, *windows(offset), part.start)
             mag[part] = np.clip(drawn + offset, bright_limit, faint_limit)
 
-        concurrently(draw, list(slices(n)), "Drawing galaxies", prepare=shares)
+        concurrently(draw, list(slices(n)), "Drawing galaxies")
     columns: dict[str, Any] = {"z": z, "mag": mag}
     if fields > 1:
         columns["field"] = random.choice(fields, n, p=by_field / by_field.sum()) + 1

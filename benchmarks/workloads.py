@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import phistar as ps
+from phistar.inference.analysis import MODELS
 
 from .common import COMMAND, TRUTH, fit_command, read, selection
 
@@ -124,12 +125,11 @@ def _mock_command(case):
     return [COMMAND, "mock", case.path.parent / "new.parquet", "--n", case.n, "--overwrite", *bright]
 
 
-_MODELS = ("schechter", "double_schechter", "saunders", "double_power_law", "spline", "stepwise")
 COMMANDS = {
     **{
         f"fit {options}".strip(): _command(*options.split())
         for options in (
-            *(f"--models {name}" for name in _MODELS),
+            *(f"--models {name}" for name in MODELS),
             "",
             "--models schechter --bootstrap 1000",
             "--models schechter --gof 199",

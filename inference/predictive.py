@@ -89,13 +89,9 @@ def replicated_counts(
         fit = _shape_fit(tree, data)
         sample, key = constrained_sample(fit, data), random_key(seed)
         curve, vectors, grid = observed_curve(fit, sample, thinned(tree, draws))
-        observed, edges = np.histogram(data.abs_mag, edges)
-        kept = 0 if sample is data else observed - np.histogram(sample.abs_mag, edges)[0]
-        size = min(standard_size(len(sample), 4096, 4), CHUNK)
-        pieces, ends = (
-            place_windows(sample, grid, size),
-            padded(edges.astype(float), standard_size(len(edges), 64)),
-        )
+        edges, size = np.histogram_bin_edges([], edges), min(standard_size(len(sample), 4096, 4), CHUNK)
+        pieces = place_windows(sample, grid, size)
+        ends = padded(edges.astype(float), standard_size(len(edges), 64))
 
         def draw(mocks: Array) -> Array:
             tables = _tables(curve, vectors[mocks], grid)
@@ -103,7 +99,7 @@ def replicated_counts(
                 _histograms(tables, ends, key, mocks, np.asarray(k), each) for k, each in enumerate(pieces)
             )
 
-        counts: Floats = in_batches(draw, np.arange(len(vectors)), 8 * size)[
-            :, 1 : len(edges)
-        ] + np.atleast_2d(kept)
+        counts = in_batches(draw, np.arange(len(vectors)), 8 * size)[:, 1 : len(edges)]
+        if sample is not data:
+            counts += np.histogram(data.abs_mag, edges)[0] - np.histogram(sample.abs_mag, edges)[0]
         return counts

@@ -2,11 +2,9 @@
 
 import os
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -73,38 +71,26 @@ def batch_size(count: int, cost: int) -> int:
     return min(standard_size(count, 16, 8), 1024, max(1, 2**27 // cost))
 
 
-def concurrently(
-    function: Callable[[Any], R],
-    items: Sequence[T],
-    label: str,
-    alike: bool = True,
-    prepare: Callable[[T], Any] = lambda item: item,
-) -> list[R]:
+def concurrently(function: Callable[[T], R], items: Sequence[T], label: str, alike: bool = True) -> list[R]:
     """Call compiled work on each item: on a CPU from a thread for each core, as one call uses about one.
 
-    If the items are `alike`, the first runs alone, so that it compiles for the rest. This thread may
-    `prepare` each item, in order and only a little ahead of the work.
+    If the items are `alike`, the first runs alone, so that it compiles for the rest.
     """
-    results, device = [function(prepare(items[0]))] if alike or len(items) == 1 else [], find_device()
+    results, device = [function(items[0])] if alike or len(items) == 1 else [], find_device()
     if len(items) == 1:
         return results
 
-    def call(item: Any) -> R:
+    def call(item: T) -> R:
         with running_on(device):
             result: R = jax.block_until_ready(function(item))
             return result
 
     # A cluster's job may use only some of its machine's cores.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = 1 if is_parallel() else min(cores, 8)
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(1 if is_parallel() else min(cores, 8))
     try:
-        futures = (pool.submit(call, prepare(item)) for item in items[len(results) :])
-        pending = deque(islice(futures, 3 * workers))
-        for _ in progress(range(len(items) - len(results)), label):
-            pending.extend(islice(futures, 1))
-            results.append(pending.popleft().result())
-        return results
+        futures = [pool.submit(call, item) for item in items[len(results) :]]
+        return results + [future.result() for future in progress(futures, label)]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

@@ -92,9 +92,8 @@ def _solve_batch(
     def solve(edges: Array) -> StepSolution:
         grid = lay_out(windows.galaxies, edges, room)
         cramped = (grid.needs.chains > room.chains) | (grid.needs.strays > room.strays)
-        start = jnp.where(
-            cramped, jnp.nan, _start(grid, exposure, room.chains)
-        )  # which ends the search at once
+        # A start of NaN ends the search at once.
+        start = jnp.where(cramped, jnp.nan, _start(grid, exposure, room.chains))
         return StepSolution(grid, *_maximise(*windows.terms(grid, even), start, tolerance))
 
     solutions: StepSolution = map_batch(solve, edges)
