@@ -4,7 +4,6 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 INSTALL := $(UV) pip install --quiet --constraint constraints.txt
-PACKAGES := inference models output survey
 
 .PHONY: demo test lint types wheel notebooks run-notebooks benchmark gpu constraints
 
@@ -18,11 +17,8 @@ lint: types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy needs the folders laid out as they are installed.
 types: $(VENV)/.with-dev
-	tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && \
-	cp -R api "$$tree/phistar" && cp -R $(PACKAGES) "$$tree/phistar" && cd "$$tree" && \
-	"$(abspath $(BIN))/mypy" --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/.mypy_cache" -p phistar
+	$(BIN)/mypy
 
 # Build the wheel, install it in a new environment and run the demo outside the checkout.
 wheel: | $(UV)

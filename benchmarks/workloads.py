@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import phistar as ps
-from phistar.inference.analysis import MODELS
+from phistar.inference.compare import MODELS
 
 from .common import COMMAND, TRUTH, fit_command, read, selection
 

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..models.sample import Origin
-from ..models.shown import Result
-from .criteria import akaike_weights
-from .result import Fit
+from phistar.inference.criteria import akaike_weights
+from phistar.inference.result import Fit
+from phistar.models.data.sample import Origin
+from phistar.presentable import Result
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .crosschecks import CrossChecks
+    from phistar.inference.crosschecks import CrossChecks
 
 CLOSE = 2.0  # in AIC
 

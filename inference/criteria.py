@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..models.arrays import Floats
-from ..models.errors import InputError
-from ..models.model import Model
-from ..models.sample import Sample
-from .result import Fit
-from .runtime import device_name
+from phistar.errors import InputError
+from phistar.inference.result import Fit
+from phistar.models.data.sample import Sample
+from phistar.models.model import Model
+from phistar.numerics.arrays import Floats
+from phistar.numerics.devices import device_name
 
 
 def split_like(params: dict[str, Any], vector: Floats) -> dict[str, Any]:

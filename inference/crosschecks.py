@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..models.arrays import Floats
-from ..models.errors import InputError
-from ..models.sample import Sample
-from .crosschecks_bins import Binned, choose_edges
-from .crosschecks_cminus import c_minus
-from .crosschecks_vmax import describe_test, volume_checks
+from phistar.errors import InputError
+from phistar.inference.nonparametric.bins import Binned, choose_edges
+from phistar.inference.nonparametric.c_minus import c_minus
+from phistar.inference.nonparametric.vmax import describe_test, volume_checks
+from phistar.models.data.sample import Sample
+from phistar.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)

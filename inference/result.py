@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..models.arrays import Array
-from ..models.model import Model
-from ..models.shown import Result
+from phistar.models.model import Model
+from phistar.numerics.arrays import Array
+from phistar.presentable import Result
 
 STATUSES = {
     "converged": "a maximum was found",

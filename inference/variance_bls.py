@@ -5,12 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import erf
 
-from ..models.arrays import Array, padded, slices
-from ..models.compiling import compiled
-from ..models.errors import InputError
-from ..models.fields import Fields
-from .optimise import minimise, newton
-from .runtime import Device, running_on
+from phistar.errors import InputError
+from phistar.models.data.fields import Fields
+from phistar.numerics.arrays import Array, padded, slices
+from phistar.numerics.compiling import compiled
+from phistar.numerics.devices import Device, running_on
+from phistar.numerics.minimiser import minimise, newton
 
 EDGES = np.linspace(-4.0, 4.0, 17)  # in standard deviations of the logarithms, about their mean
 MIN_FIELDS = 10

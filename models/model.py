@@ -6,7 +6,7 @@ from typing import Any
 
 import equinox as eqx
 
-from .arrays import Array, Params
+from phistar.numerics.arrays import Array, Params
 
 
 class Model(eqx.Module):

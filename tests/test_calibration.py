@@ -5,7 +5,7 @@ from reference import FORMS, survey
 from scipy import optimize, stats
 
 import phistar as ps
-from phistar.models.sample import Regions
+from phistar.models.data.sample import Regions
 
 
 def test_goodness_of_fit_is_uniform_for_the_true_model():

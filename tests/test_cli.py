@@ -16,9 +16,8 @@ import xarray as xr
 from astropy.table import Table
 
 import phistar as ps
-from phistar import cache, commands
-from phistar.arguments import parse
-from phistar.cli import main
+from phistar.cli import cache, commands, main
+from phistar.cli.arguments import parse
 
 CUTS = "--z z --mag mag --z-range 0.01 0.2 --mag-limit 17.6"
 FIELDS = "field,x,sigma\n<b>,0.1,0.1\n$a^$,0.6,0.1\nC,-0.4,0.2\nD,0.2,0.1\nE,0.9,0.3\n"
@@ -201,9 +200,9 @@ def test_a_missing_stdout_is_named(monkeypatch, capsys):
 
 def test_ctrl_c_is_quiet():
     script = f"""
-import signal, sys, phistar.cli, phistar.commands
+import signal, sys, phistar.cli, phistar.cli.commands
 signal.signal({signal.SIGINT.value}, signal.default_int_handler)
-phistar.commands.run = lambda *_: signal.raise_signal({signal.SIGINT.value})
+phistar.cli.commands.run = lambda *_: signal.raise_signal({signal.SIGINT.value})
 sys.exit(phistar.cli.main())
 """
     done = subprocess.run([sys.executable, "-c", script, "demo"], capture_output=True, text=True)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 import phistar as ps
-from phistar.inference import crosschecks_cminus
 from phistar.inference.crosschecks import cross_checks
-from phistar.models.geometry import Geometry, Survey
+from phistar.inference.nonparametric import c_minus as crosschecks_cminus
+from phistar.models.data.survey import Geometry, Survey
 
 NEAR, FAR = 30.0, 150.0  # Mpc, in Euclidean space with one steradian to the unit of area
 BRIGHTEST, FAINTEST, SLOPE = -23.0, -16.0, 0.6  # phi is proportional to exp(SLOPE M) between them

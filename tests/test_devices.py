@@ -9,19 +9,16 @@ import pytest
 from reference import TRUTH, read_mock
 
 import phistar as ps
-from phistar.inference import (
-    loo,
-    mock_terms,
-    nuts,
-    predictive,
-    runtime,
-    search,
-    step_solver,
-    step_sums,
-    variance_search,
-)
-from phistar.inference.runtime import find_device
-from phistar.models import chebyshev, draws
+from phistar.inference.bayes import loo, nuts, predictive
+from phistar.inference.smooth import search
+from phistar.inference.steps import solver as step_solver
+from phistar.inference.steps import sums as step_sums
+from phistar.inference.uncertainty import mock_terms
+from phistar.inference.variance import search as variance_search
+from phistar.models.mocks import magnitudes as draws
+from phistar.numerics import chebyshev
+from phistar.numerics import devices as runtime
+from phistar.numerics.devices import find_device
 
 DEVICE = os.environ.get("PHISTAR_TEST_DEVICE", "cpu:1")
 

@@ -7,9 +7,9 @@ from reference import FORMS, TRUTH, WINDOWS, survey
 from scipy import optimize
 
 import phistar as ps
-from phistar.inference import curves
-from phistar.inference.optimise import minimise, newton
-from phistar.models.summary import LEVELS
+from phistar.inference.smooth import fitting as curves
+from phistar.models.likelihood.summary import LEVELS
+from phistar.numerics.minimiser import minimise, newton
 
 
 def shape_vector(fit):
@@ -58,7 +58,7 @@ def test_schechter_intervals_cover_the_truth(clustered):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_double_schechter_finds_the_highest_peak(seed):
-    from phistar.inference.curves import form_search
+    from phistar.inference.smooth.fitting import form_search
 
     model, (_, shape, truth) = ps.DoubleSchechter(), FORMS["saunders"]
     sample = survey(3000, "two", seed, shape, truth)

@@ -10,10 +10,10 @@ from reference import TRUTH, survey
 from scipy import stats
 
 import phistar as ps
-from phistar.inference import goodness, mock_terms
-from phistar.models.counts import Splits
-from phistar.models.draws import draw_grid, tabulate
-from phistar.models.summary import LEVELS
+from phistar.inference.uncertainty import goodness, mock_terms
+from phistar.models.likelihood.summary import LEVELS
+from phistar.models.mocks.cell_counts import Splits
+from phistar.models.mocks.magnitudes import draw_grid, tabulate
 
 
 def truth_for(sample):

@@ -8,8 +8,8 @@ from reference import TRUTH, read_mock
 from scipy import integrate, stats
 
 import phistar as ps
-from phistar.inference.fitting import fit_shape
-from phistar.inference.normalisation import field_variance, normalise
+from phistar.inference.density.normalisation import field_variance, normalise
+from phistar.inference.fit import fit_shape
 
 PARAMS = {**TRUTH, "phi_star": 0.01}
 COSMOLOGY = FlatLambdaCDM(100, 0.3, Tcmb0=0)

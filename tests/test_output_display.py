@@ -16,14 +16,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import phistar as ps
-from phistar.inference.shapes import reference_range
-from phistar.output import contour_plots
-from phistar.output.canvas import encoded
-from phistar.output.curve_plots import plot_scan
-from phistar.output.describe import describe
-from phistar.output.render import to_ecsv, to_html, to_latex, to_text
+from phistar.inference.density.estimate import reference_range
+from phistar.output.plots import contours as contour_plots
+from phistar.output.plots.canvas import encoded
+from phistar.output.plots.fits import plot_scan
 from phistar.output.scales import bin_means, check_points, step_points
-from phistar.output.sections import Detail, Section, between, measured, number, upper_limit
+from phistar.output.text.describe import describe
+from phistar.output.text.render import to_ecsv, to_html, to_latex, to_text
+from phistar.output.text.sections import Detail, Section, between, measured, number, upper_limit
 
 SAVED = Path(__file__).parent / "saved"
 AWKWARD = r'[_a$\frac{$ <script>x</script> & 100% #1 ~^ -- "q" \input{b}'

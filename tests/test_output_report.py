@@ -11,8 +11,8 @@ import pytest
 from astropy.table import Table
 
 import phistar as ps
-from phistar.output.folder import MANIFEST, publish
-from phistar.output.report import check_directory
+from phistar.output.files.folder import MANIFEST, publish
+from phistar.output.files.report import check_directory
 
 SAVED = Path(__file__).parent / "saved"
 FIRST, SECOND = {"a": b"1", "b": b"2"}, {"b": b"3", "c": b"4"}

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import phistar as ps
-from phistar.output import strict_json
-from phistar.output.saved import as_json
+from phistar.output.files import strict_json
+from phistar.output.files.saved import as_json
 
 SAVED = Path(__file__).parent / "saved"
 KINDS = ["comparison", "own_form", "scan", "variance", "batch"]
@@ -159,7 +159,7 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path):
 
 def test_text_and_json_import_nothing_heavy(tmp_path):
     script = f"""
-import sys, numpy, phistar, phistar.commands
+import sys, numpy, phistar, phistar.cli.commands
 result = phistar.load({str(SAVED / "format1_comparison.json")!r})
 repr(result)
 result.variance.extended(large=numpy.ones((400, 400))).save({str(tmp_path / "fit.json")!r})

@@ -14,12 +14,12 @@ from reference import TRUTH, read_mock, survey
 from scipy import stats
 
 import phistar as ps
-from phistar.inference import nuts
-from phistar.inference.posterior import SamplingWarning
-from phistar.inference.predictive import curve_draws, replicated_counts
-from phistar.inference.runtime import random_key, running_on
-from phistar.inference.targets import make_target
-from phistar.inference.trees import fit_of
+from phistar.inference.bayes import nuts
+from phistar.inference.bayes.posterior import SamplingWarning
+from phistar.inference.bayes.predictive import curve_draws, replicated_counts
+from phistar.inference.bayes.refitting import fit_of
+from phistar.inference.bayes.targets import make_target
+from phistar.numerics.devices import random_key, running_on
 
 SHAPE_PRIORS = {"alpha": dist.Normal(-1.2, 0.3), "m_star": dist.Normal(-20.5, 0.3)}
 FIELD_PRIORS = {"mu": dist.Normal(0.0, 1.0), "sigma_v": dist.HalfNormal(0.3)}

@@ -10,7 +10,7 @@ from reference import WINDOWS, iterate_steps, overlaps, survey
 from scipy.sparse.csgraph import connected_components
 
 import phistar as ps
-from phistar.inference.step_solver import StepSolver
+from phistar.inference.steps.solver import StepSolver
 
 
 def supremum(edges, sample):

@@ -12,7 +12,7 @@ from scipy.stats import binom
 from test_survey_catalog import COSMOLOGY, OPTIONS, SDSS, draw, schechter
 
 from phistar import InputError, read_catalog
-from phistar.survey.chance import binomial_tail
+from phistar.survey.checks.chance import binomial_tail
 
 WIDE = OPTIONS | {"z_range": (0, 3)}
 

@@ -16,9 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phistar import InputError, read_fields
-from phistar.survey import text, units
-from phistar.survey.columns import parse_number
-from phistar.survey.tables import open_table
+from phistar.survey.io import text, units
+from phistar.survey.io.columns import parse_number
+from phistar.survey.io.opening import open_table
 
 Z, FLUX, NAMES = [0.1, 0.025, 0.3], [1234.5, np.nan, 7.25], ["A1", "B2", "C3"]
 CLEAN = "name,z,flux\nA1,0.1,1234.5\nB2,0.025,\nC3,0.3,7.25\n"

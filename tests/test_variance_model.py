@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, stats
 
 import phistar as ps
-from phistar.models.cosmic_variance import poisson_lognormal
+from phistar.models.likelihood.cosmic_variance import poisson_lognormal
 
 MODEL = ps.CosmicVariance()
 PARAMS = {"mu": 0.4, "sigma_v": 0.3}

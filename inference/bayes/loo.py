@@ -1,0 +1,121 @@
+"""PSIS-LOO through ArviZ, without ever holding an N x draws array.
+
+A galaxy's elpd is close to the posterior mean of its ln L less half its variance. The means add up to that of
+the total ln L, which the sampler records, and each variance follows from the galaxy's score. ArviZ treats the
+most influential galaxies in full, and a random subsample corrects the approximation for the rest.
+"""
+
+import warnings
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+from arviz_base import from_dict
+from arviz_stats import loo as psis_loo
+
+from phistar.inference.bayes.predictive import thinned
+from phistar.inference.density.estimate import curve_of
+from phistar.inference.result import Fit
+from phistar.inference.smooth.fitting import resume
+from phistar.inference.steps.fitting import constrained_count
+from phistar.models.data.sample import Sample
+from phistar.models.forms.luminosity_function import Curve
+from phistar.models.forms.stepwise import Stepwise
+from phistar.models.likelihood.summary import LEVELS, Block, galaxy_block
+from phistar.numerics.arrays import Array, Floats, padded, slices
+from phistar.numerics.compiling import compiled
+from phistar.numerics.devices import concurrently, map_batch, random_numbers
+from phistar.numerics.quadrature import Mesh
+
+SUBSAMPLE = 1024  # galaxies, half of them the most influential
+_DRAWS = 250  # at once
+
+
+@compiled
+def _pointwise(curve: Curve, vectors: Array, mesh: Mesh, block: Block) -> Array:
+    return map_batch(lambda x: curve.log_densities(curve.unpack(x), mesh, block), vectors)
+
+
+def _at_maximum(fit: Fit, sample: Sample) -> tuple[Floats, Floats]:
+    """Each galaxy's ln L, and its variance under the fit's covariance."""
+    if isinstance(fit.model, Stepwise):
+        block = galaxy_block(sample.galaxies(), sample.two_limits)
+        values = _pointwise(fit.model, fit.model.pack(fit.params)[1][None], sample.fine_mesh, block)[0]
+        own = fit.model.own_bins(sample)
+        return np.asarray(values), 1 / np.maximum(fit.counts[own], 1) - 1 / len(sample)
+    search, x = resume(fit, "LOO")
+    size = len(fit.covariance)
+
+    def with_variance(_: Floats, values: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        return values, ((scores[:, :size] @ fit.covariance) * scores[:, :size]).sum(1)
+
+    parts = search.scores(x, fit.level, with_variance)
+    values, variances = np.concatenate(parts, axis=1)
+    return values, variances
+
+
+def loo(fit: Fit, tree: xr.DataTree, seed: int) -> tuple[dict[str, Any], Floats]:
+    """elpd_loo with its standard error, p_loo and the Pareto-k check; and each galaxy's elpd."""
+    sample, size = fit.data, fit.n_data
+    if constrained_count(fit) < size:
+        return {
+            "problems": ["LOO is undefined: the steps predict nothing for galaxies in unconstrained bins."]
+        }, np.zeros(0)
+    values, variances = _at_maximum(fit, sample)
+    chosen, stands_for = np.arange(size), np.ones(size)
+    if size > SUBSAMPLE:
+        half = SUBSAMPLE // 2
+        order = np.argpartition(-variances, half)
+        chosen = np.r_[order[:half], random_numbers(seed).choice(order[half:], half, replace=False)]
+        stands_for = np.repeat([1.0, (size - half) / half], half)
+
+    totals = tree["sample_stats"]["total_log_likelihood"].to_numpy()
+    curve, vectors = curve_of(fit).pack(thinned(tree, totals.size))
+    curve, mesh = curve.observed(sample), LEVELS[fit.details.get("level", 0)].mesh(sample)
+    block = jax.tree.map(
+        lambda leaf: padded(leaf, SUBSAMPLE), galaxy_block(sample.galaxies(chosen), sample.two_limits)
+    )
+    parts = concurrently(
+        lambda part: _pointwise(curve, padded(vectors[part], _DRAWS, rows=True), mesh, block),
+        list(slices(len(vectors), _DRAWS)),
+        "LOO",
+    )
+    pointwise = np.concatenate(parts)[: len(vectors), : len(chosen)]
+    # A galaxy whose window lies within one step has the same ln L in every draw, which ArviZ refuses.
+    mean, varies = pointwise.mean(0), np.ptp(pointwise, axis=0) > 1e-8
+    exact, pareto_k, good_k = mean.copy(), np.zeros(1), 0.7
+    if varies.any():
+        columns = pointwise[:, varies].reshape(*totals.shape, -1)
+        result = _quiet_loo(from_dict({"posterior": {"ln_l": totals}, "log_likelihood": {"mag": columns}}))
+        exact[varies], pareto_k, good_k = result.elpd_i.to_numpy(), result.pareto_k.to_numpy(), result.good_k
+
+    def total(gaps: Floats, sign: int) -> float:
+        """The sum over all galaxies of something that is close to their mean ln L plus or minus half its variance."""
+        return float(
+            totals.mean() + sign * variances.sum() / 2 + stands_for @ (gaps - sign * variances[chosen] / 2)
+        )
+
+    elpd = total(exact - mean, -1)
+    fitted = total(np.log(np.exp(pointwise - mean).mean(0)), 1)
+    each = values - variances
+    each[chosen] = exact
+    unreliable = int(np.sum(~(pareto_k <= good_k)))
+    problems = [
+        f"LOO is unreliable: {unreliable} of the galaxies weigh so much that Pareto k exceeds {good_k:.2f}. Rely on AIC."
+    ]
+    return {
+        "elpd_loo": elpd,
+        "elpd_se": float(np.sqrt(size) * each.std()),
+        "p_loo": fitted - elpd,
+        "pareto_k": float(pareto_k.max()),
+        "unreliable": unreliable,
+        "subsample": len(chosen),
+        "problems": problems if unreliable else [],
+    }, each
+
+
+def _quiet_loo(tree: xr.DataTree) -> Any:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Estimated shape parameter")  # reported in words instead
+        return psis_loo(tree, pointwise=True)

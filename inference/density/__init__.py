@@ -1,0 +1,1 @@
+"""From a fitted shape to galaxies per unit volume."""

@@ -1,0 +1,233 @@
+"""Lynden-Bell's C-minus, and Efron and Petrosian's form of it for two limits.
+
+Both put a mass at each distinct magnitude, chosen to maximise the product over galaxies of (its own mass /
+the mass in its window). A window is a run of consecutive magnitudes, so every sum is a cumulative sum.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from phistar.inference.nonparametric.bins import Binned, bin_index, per_magnitude
+from phistar.models.data.sample import ROUNDING, Sample
+from phistar.numerics.arrays import Array, Bools, Floats, Ints, slices
+
+CELLS = 256  # groups of magnitudes for Newton's steps and for the errors
+MAX_POINTS = 1000  # of the cumulative function
+MAX_STEPS = 200
+MAX_LINKS = 1000  # windows, end to end, from one galaxy to another
+TOLERANCE = 1e-7
+
+
+class CMinus(NamedTuple):
+    """The estimate, the number of galaxies that a gap cuts off from it, and whether it converged."""
+
+    binned: Binned
+    magnitudes: Floats
+    cumulative: Floats
+    cut_off: int
+    converged: bool
+
+
+class Windows(NamedTuple):
+    """Each galaxy's place among the `size` distinct magnitudes, and its window [start, stop) of them."""
+
+    own: Ints
+    start: Ints
+    stop: Ints
+    weight: Floats
+    size: int
+
+    def inside(self, mass: Floats) -> Floats:
+        """The mass in each window."""
+        cumulative = np.concatenate([[0.0], np.cumsum(mass)])
+        inside: Floats = cumulative[self.stop] - cumulative[self.start]
+        return inside
+
+    def covering(self, values: Floats, start: Ints) -> Floats:
+        """At each magnitude, the sum of `values` over the windows that hold it, if they began at `start`."""
+        change = np.bincount(self.stop, values, self.size + 1) - np.bincount(start, values, self.size + 1)
+        return np.cumsum(change[:0:-1], dtype=float)[::-1]  # from the faint end, where 1 / mass is smallest
+
+
+def _rank(sample: Sample) -> tuple[Floats, Windows, Ints]:
+    """The distinct magnitudes, the windows, and their order in the sample: by limit, for locality in memory."""
+    order = np.argsort(sample.abs_faint)
+    mag, bright, faint, weight = sample.galaxies(order)
+    distinct, own = np.unique(mag, return_inverse=True)
+    start = np.searchsorted(distinct, bright - ROUNDING)
+    stop = np.searchsorted(distinct, faint + ROUNDING, side="right")
+    return distinct, Windows(own, np.minimum(start, own), stop, np.array(weight), len(distinct)), order
+
+
+def _linked(start: Ints, stop: Ints, pivot: int) -> Bools:
+    """The magnitudes that `pivot` reaches, and that reach it, through chains of windows."""
+    low, high, reach = pivot, pivot + 1, (start[pivot], stop[pivot])
+    while reach != (low, high):
+        new = np.r_[reach[0] : low, high : reach[1]]
+        low, high = reach
+        reach = (min(low, start[new].min()), max(high, stop[new].max()))
+    linked: Bools = np.arange(len(start)) == pivot
+    waiting = np.arange(low, high)
+    for _ in range(MAX_LINKS):
+        before = np.concatenate([[0], np.cumsum(linked)])
+        joins = before[stop[waiting]] > before[start[waiting]]
+        linked[waiting[joins]] = True
+        waiting = waiting[~joins]
+        if not joins.any() or not waiting.size:
+            break
+    return linked
+
+
+def _main_group(windows: Windows) -> Bools:
+    """The mutually linked magnitudes with the most galaxies. Only within such a group is there a maximum."""
+    start, stop = np.arange(windows.size), np.arange(windows.size)
+    np.minimum.at(start, windows.own, windows.start)
+    np.maximum.at(stop, windows.own, windows.stop)
+    counts = np.bincount(windows.own)
+    ranks = np.cumsum(counts)
+    best = seen = np.zeros(windows.size, bool)
+    for share in sorted(np.arange(1, 32) / 32, key=lambda share: abs(share - 0.5)):
+        pivot = int(np.searchsorted(ranks, share * ranks[-1]))
+        if not seen[pivot]:
+            group = _linked(start, stop, pivot)
+            best, seen = max(best, group, key=lambda members: counts @ members), seen | group
+            if counts @ best >= counts @ ~seen:
+                break
+    return best
+
+
+def _information(windows: Windows, mass: Floats, cell: Ints, sandwich: bool = False) -> tuple[Floats, Floats]:
+    """For the logarithm of each cell's mass: minus the Hessian of ln L, and the variance of its gradient."""
+    cells = int(cell[-1]) + 1
+    total = np.bincount(cell, mass)
+    before = np.concatenate([[0.0], np.cumsum(mass)])
+    # The mass before a magnitude is a mix of the masses before two cells, so a window has four terms.
+    at = np.append(cell, cells - 1)
+    share = (before - before[np.searchsorted(cell, np.arange(cells))][at]) / total[at]
+    to_cells = np.tri(cells + 1, cells, -1) * total[None, :]
+    outer, scores, expected = (
+        np.zeros((cells + 1, cells + 1)),
+        np.zeros((2 * cells + 1,) * 2),
+        np.zeros(cells + 1),
+    )
+    for part in slices(len(windows.own)):
+        start, stop, weight = windows.start[part], windows.stop[part], windows.weight[part]
+        columns = np.column_stack([at[start], at[start] + 1, at[stop], at[stop] + 1])
+        terms = np.column_stack([share[start] - 1, -share[start], 1 - share[stop], share[stop]])
+        terms /= (before[stop] - before[start])[:, None]
+        expected += np.bincount(columns.ravel(), (terms * weight[:, None]).ravel(), cells + 1)
+        outer += _gram(columns, terms * np.sqrt(weight)[:, None], cells + 1)
+        if sandwich:
+            columns = np.column_stack([columns, cells + 1 + cell[windows.own[part]]])
+            scores += _gram(columns, np.column_stack([-terms * weight[:, None], weight]), 2 * cells + 1)
+    hessian = np.diag(expected @ to_cells) - to_cells.T @ outer @ to_cells
+    both = np.vstack([to_cells, np.eye(cells)])
+    return hessian, both.T @ scores @ both if sandwich else hessian
+
+
+def _gram(columns: Ints, terms: Floats, size: int) -> Floats:
+    """A^T A, for a matrix A with a few `terms` in each row."""
+    starts = np.arange(0, terms.size + 1, terms.shape[1])
+    matrix = sparse.csr_array((terms.ravel(), columns.ravel(), starts), shape=(len(terms), size))
+    product: Floats = (matrix.T @ matrix).toarray()
+    return product
+
+
+def _invert(hessian: Floats, counts: Array) -> Floats:
+    """The inverse of a Hessian that is blind to a common factor, once that factor is held."""
+    inverse: Floats = np.linalg.inv(hessian + np.outer(counts, counts) / counts.sum()).astype(float)
+    return inverse
+
+
+def _maximise(windows: Windows, cell: Ints) -> tuple[Floats, bool]:
+    """The masses, and whether they converged."""
+    counts = np.bincount(windows.own, windows.weight)
+    if not windows.start.any():  # Lynden-Bell's product, from the faint end
+        hazard = counts / windows.covering(windows.weight, windows.own)
+        return np.append(1.0, hazard[1:]) * np.append(np.cumprod(1 - hazard[:0:-1])[::-1], 1.0), True
+
+    def expected(mass: Floats) -> Floats:
+        return mass * windows.covering(windows.weight / windows.inside(mass), windows.start)
+
+    def log_likelihood(mass: Floats) -> float:
+        return float(counts @ np.log(mass) - windows.weight @ np.log(windows.inside(mass)))
+
+    # Efron and Petrosian's self-consistent update settles the fine detail at once, but is slow over
+    # ranges wider than a window. Newton's steps on the cells settle those.
+    mass, in_cells, change = counts / counts.sum(), np.bincount(cell, counts), np.inf
+    for _ in range(MAX_STEPS):
+        ratio = counts / expected(mass)
+        mass = mass * ratio
+        if change > 0.1:
+            inverse = _invert(_information(windows, mass, cell)[0], in_cells)
+        step = inverse @ (in_cells - np.bincount(cell, expected(mass)))
+        change = max(np.abs(step).max(), np.abs(ratio - 1).max())
+        if not np.isfinite(change):
+            break
+        if np.abs(step).max() > 0.1:
+            step, start = step / max(1.0, np.abs(step).max() / 8), log_likelihood(mass)
+            while np.abs(step).max() > 0.01 and not log_likelihood(mass * np.exp(step)[cell]) > start:
+                step /= 2
+        mass = mass * np.exp(step)[cell]
+        mass /= mass.sum()
+        if change < TOLERANCE:
+            return mass, True
+    return mass, False
+
+
+def _binned(
+    windows: Windows, mass: Floats, cell: Ints, index: Ints, bins: int
+) -> tuple[Ints, Floats, Floats]:
+    """Each bin's count, mass and error. The error is relative to the mean logarithm over the galaxies."""
+    counts = np.bincount(index[windows.own], minlength=bins + 1)
+    sums: Array = np.bincount(index, mass, bins + 1)
+    hessian, scores = _information(windows, mass, cell, sandwich=bool(np.ptp(windows.weight)))
+    in_cells = np.bincount(cell[windows.own], windows.weight)
+    cell_bin = index[np.searchsorted(cell, np.arange(len(in_cells)))]
+    shares = (cell_bin[None, :] == np.arange(bins)[:, None]) * (np.bincount(cell, mass) / sums[cell_bin])[
+        None, :
+    ]
+    response = (shares - (in_cells / in_cells.sum())[None, :]) @ _invert(hessian, in_cells)
+    variance = ((response @ scores) * response).sum(axis=1) * (
+        1 if np.ptp(windows.weight) else windows.weight[0]
+    )
+    return counts[:bins], sums[:bins], sums[:bins] * np.sqrt(np.maximum(variance, 0.0))
+
+
+def c_minus(sample: Sample, edges: Floats) -> CMinus:
+    """The estimate within the largest group of galaxies that no gap divides."""
+    distinct, windows, order = _rank(sample)
+    main, bins = _main_group(windows), len(edges) - 1
+    kept = main[windows.own]
+    mag, others = distinct[main], distinct[~main]
+    limits = (
+        max(others[others < mag[0]].max(initial=-np.inf), sample.galaxies(order[kept]).bright.min()),
+        min(others[others > mag[-1]].min(initial=np.inf), sample.abs_faint[order[kept]].max()),
+    )
+    if others.size:
+        place = np.concatenate([[0], np.cumsum(main)])
+        own, start, stop = (place[column[kept]] for column in windows[:3])
+        windows = Windows(own, start, stop, windows.weight[kept], len(mag))
+
+    # A cell lies within one bin. A few magnitudes have one each, which makes Newton's method exact.
+    index = bin_index(edges, mag, limits[1])
+    slot = np.arange(len(mag)) if len(mag) <= CELLS else np.floor((mag - mag[0]) * (CELLS / np.ptp(mag)))
+    cell = np.concatenate([[0], np.cumsum((np.diff(slot) != 0) | (np.diff(index) != 0))])
+    cumulative, converged = np.full(len(distinct), np.nan), True
+    binned = per_magnitude(edges, (np.nan, np.nan), np.zeros(bins, int), np.nan, np.nan)
+    if len(mag) > 1:
+        with np.errstate(all="ignore"):  # a step that overflows is halved, or ends as not converged
+            mass, converged = _maximise(windows, cell)
+        if converged:
+            cumulative[main] = np.cumsum(mass) / mass.sum()
+            binned = per_magnitude(edges, limits, *_binned(windows, mass, cell, index, bins))
+            holed = np.isin(np.arange(bins), bin_index(edges, others, np.inf)) & (binned.counts == 0)
+            binned = replace(binned, phi=np.where(holed, np.nan, binned.phi)).as_shape()
+    shown = np.arange(len(distinct))
+    if len(distinct) > MAX_POINTS:
+        shown = np.unique(np.searchsorted(distinct, np.linspace(distinct[0], distinct[-1], MAX_POINTS)))
+    cut_off = len(sample) - len(windows.own) if len(mag) > 1 else len(sample)
+    return CMinus(binned, distinct[shown], cumulative[shown], cut_off, converged)

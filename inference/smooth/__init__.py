@@ -1,0 +1,1 @@
+"""Fits of the parametric forms, the spline and the joint model."""

@@ -1,0 +1,1 @@
+"""Fits of the stepwise model, and the choice of its number of bins."""

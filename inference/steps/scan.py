@@ -1,0 +1,73 @@
+"""The choice of the number of bins by AIC (Takeuchi 2000, section 3.1)."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from phistar.inference.result import Fit
+from phistar.inference.steps.fitting import fit_steps
+from phistar.inference.steps.solver import StepSolution, StepSolver
+from phistar.models.data.sample import Sample
+from phistar.models.forms.stepwise import MAX_BINS, Stepwise, most_bins
+from phistar.presentable import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_REFITS = 5  # with unequal weights, how many of the best grids get the exact penalty
+
+
+def scan_steps(sample: Sample) -> Fit:
+    """Fit every number of bins and return the best, with the whole curve in `details["scan"]`."""
+    bins = np.arange(2, min(most_bins(sample), MAX_BINS) + 1)
+    solver = StepSolver.of(sample)
+    rounding = solver.cautions.rounding
+
+    def summarise(solution: StepSolution) -> tuple[float, float, bool]:
+        excess = solver.cautions.rough_excess(solution.grid.layout()) if sample.weighted else 0.0
+        return solution.log_likelihood, excess, solution.converged and solution.grid.ticks[-1] > 1
+
+    values, excesses, usable = map(np.array, zip(*solver.scan(bins.tolist(), summarise), strict=True))
+    penalties = bins - 1 + excesses
+    # Bins that hold unequal numbers of the rounded values fit that pattern, which gains about
+    # N (step / width)^2 / 6 in 2 ln L. Choose among those for which this is under half of AIC's penalty.
+    most = bins[-1]
+    if rounding:
+        most = int(np.clip(6 * ((sample.high.mag - sample.low.mag) / rounding) ** 2 / len(sample), 2, most))
+    fits = []
+    for row in np.lexsort([penalties - values, ~usable, bins > most])[: _REFITS if sample.weighted else 1]:
+        fits.append(fit_steps(Stepwise(bins[row]).resolve(sample), sample))
+        values[row], penalties[row] = fits[-1].log_likelihood, fits[-1].penalty
+    best = min(fits, key=lambda fit: (fit.status != "converged", fit.aic))
+    aic = 2 * (penalties - values)
+    curve = {"bins": bins, "log_likelihood": values, "aic": aic, "aic_eep": aic + 2, "converged": usable}
+    notes = best.notes
+    if most < bins[-1]:
+        notes += (
+            f"The magnitudes are rounded to {rounding:.2g}. More than {most} bins would fit the rounding, "
+            "so no more are chosen. The spline is a fairer yardstick.",
+        )
+    elif best.bins == bins[-1]:
+        notes += (
+            f"AIC is least at the most bins that {len(sample)} galaxies allow ({best.bins}): it has no minimum.",
+        )
+    return replace(best, notes=notes, details={**best.details, "scan": curve})
+
+
+@dataclass(frozen=True, repr=False)
+class Scan(Result):
+    """The stepwise fits for K = 2 ... min(2 sqrt N, N / 2).
+
+    Attributes:
+        best: The fit with the least AIC.
+    """
+
+    best: Fit
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row for each K: bins, log_likelihood, aic, aic_eep and converged."""
+        import pandas as pd
+
+        return pd.DataFrame(self.best.scan)

@@ -1,0 +1,1 @@
+"""Profile likelihoods, resampling, and probabilities from mocks."""

@@ -1,0 +1,1 @@
+"""Fits of cosmic variance to the values or counts of several fields."""

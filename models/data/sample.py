@@ -1,0 +1,244 @@
+"""Galaxies, each with the window of absolute magnitude in which it could have been seen."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+
+from phistar.errors import InputError, name_rows
+from phistar.models.data.survey import Survey
+from phistar.models.likelihood.summary import LEVELS, PER_GALAXY, Terms, make_terms
+from phistar.numerics.arrays import CHUNK, Array, Floats, Ints, as_floats, slices
+from phistar.numerics.quadrature import Mesh
+from phistar.presentable import Shown
+
+T = TypeVar("T")
+
+ROUNDING = 1e-9  # mag; how far rounding may put a galaxy outside its window, and the narrowest window
+MAX_ERROR = 1.0  # mag
+MAX_WEIGHT_RATIO = 1e8
+MAX_SPAN = 100.0  # mag, from the brightest galaxy to the faintest limit
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The field on the sky of each galaxy.
+
+    Attributes:
+        index: Each galaxy's position in `names`.
+        names: The fields' labels. A field may hold no galaxy.
+        areas: Square degrees of each field, if known.
+    """
+
+    index: Ints
+    names: tuple[str, ...]
+    areas: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a sample was made, for every output to repeat.
+
+    Attributes:
+        source: The file's name.
+        rows: Each galaxy's row of data in the file, counted from 1.
+        dropped: The number of rows left out, by reason.
+        cuts: The columns, limits and ranges that were used, by option name.
+        conventions: What the magnitudes mean, in words. "magnitude" labels an axis, such as
+            "M - 5 log h", and "volume" is "h^-3 Mpc^3" or "Mpc^3".
+        notes: What the user should know about the input.
+    """
+
+    source: str = ""
+    rows: Ints | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
+    cuts: dict[str, Any] = field(default_factory=dict)
+    conventions: dict[str, Any] = field(default_factory=lambda: {"magnitude": "M"})
+    notes: tuple[str, ...] = ()
+
+
+class Galaxies(NamedTuple):
+    """Some galaxies of a sample. `bright` is -inf where there is no limit, and `weight` has mean 1 overall."""
+
+    mag: Array
+    bright: Array
+    faint: Array
+    weight: Array
+
+
+@jax.tree_util.register_pytree_node_class
+class Sample(Shown):
+    """A magnitude-limited sample of galaxies. It never changes once made.
+
+    It is a pytree that carries its own summary, so it can be an argument of a JAX transformation.
+
+    Args:
+        abs_mag: Absolute magnitudes.
+        abs_faint: The faintest absolute magnitude that would have been kept: a number, or one a galaxy.
+        abs_bright: The brightest likewise; None or -inf where there is no limit.
+        weights: 1 / completeness.
+        mag_error: The Gaussian error of every magnitude. Forms are convolved with it.
+        survey: Distances and apparent limits, for densities and 1/Vmax.
+        regions: Each galaxy's field, for the jackknife and cosmic variance.
+        origin: The file, cuts and conventions.
+    """
+
+    def __init__(
+        self,
+        abs_mag: Any,
+        abs_faint: Any,
+        abs_bright: Any = None,
+        weights: Any = None,
+        *,
+        mag_error: float = 0.0,
+        survey: Survey | None = None,
+        regions: Regions | None = None,
+        origin: Origin | None = None,
+    ) -> None:
+        self.abs_mag = as_floats("abs_mag", abs_mag)
+        if self.abs_mag.ndim != 1 or not self.abs_mag.size:
+            raise InputError(f"abs_mag must list one value a galaxy, but has shape {self.abs_mag.shape}.")
+        self.abs_faint = self._column("abs_faint", abs_faint)
+        self.abs_bright = None if abs_bright is None else self._column("abs_bright", abs_bright)
+        if any(getattr(each, "dtype", None) == np.float32 for each in (abs_mag, abs_faint, abs_bright)):
+            # A galaxy at its limit may have been rounded across it.
+            inside = self.abs_mag.clip(self.abs_bright, self.abs_faint)
+            self.abs_mag = as_floats(
+                "abs_mag", np.where(abs(inside - self.abs_mag) < 4e-6, inside, self.abs_mag)
+            )
+        self.weights = None if weights is None else self._column("weights", weights)
+        error = as_floats("mag_error", mag_error)
+        if error.ndim or not 0 <= error <= MAX_ERROR:
+            raise InputError(f"mag_error must be one number from 0 to {MAX_ERROR:g} mag.")
+        self.mag_error = float(error)
+        self.survey, self.regions, self.origin = survey, regions, origin or Origin()
+        self._cache: dict[Hashable, Any] = {}
+        self.mean_weight = 1.0
+        self.concrete = True  # False for the copy that a JAX transformation sees
+        self._measure()
+
+    def _column(self, name: str, values: Any) -> Floats:
+        array = as_floats(name, values)
+        if array.shape not in ((), self.abs_mag.shape):
+            raise InputError(
+                f"{name} must be one number or {len(self)} of them, one a galaxy, but has shape {array.shape}."
+            )
+        return np.broadcast_to(array, self.abs_mag.shape)
+
+    def _measure(self) -> None:
+        """Check every galaxy and find the sample's extent, in one pass."""
+        lows, highs, sums, ends = [], [], [], []
+        for part, galaxies in self.chunks():
+            self._check(part.start, galaxies)
+            lows.append([column.min() for column in galaxies])
+            highs.append([column.max() for column in galaxies])
+            ends.append([part.start + int(galaxies.mag.argmin()), part.start + int(galaxies.mag.argmax())])
+            sums.append([galaxies.weight.sum(), galaxies.mag.sum()])
+        self.low, self.high = Galaxies(*np.min(lows, axis=0)), Galaxies(*np.max(highs, axis=0))
+        # The positions of the brightest and the faintest galaxy.
+        self.extremes = ends[np.argmin(lows, axis=0)[0]][0], ends[np.argmax(highs, axis=0)[0]][1]
+        self.mean_weight, self.mean_mag = (np.sum(sums, axis=0) / len(self)).tolist()
+        self.weighted = bool(self.high.weight > self.low.weight)
+        self.brightest_limit = self.low.bright
+        self.two_limits = bool(self.high.bright > -np.inf)
+        if self.high.weight > MAX_WEIGHT_RATIO * self.low.weight:
+            raise InputError(
+                f"The weights run from {self.low.weight:g} to {self.high.weight:g}, over {MAX_WEIGHT_RATIO:g} times "
+                "as much. A weight is 1 / completeness."
+            )
+        if self.high.faint - self.low.mag > MAX_SPAN:
+            raise InputError(
+                f"The brightest galaxy ({self.low.mag:g}) and the faintest limit ({self.high.faint:g}) are more "
+                f"than {MAX_SPAN:g} mag apart. Remove placeholders such as -9999, and give magnitudes."
+            )
+
+    def _check(self, start: int, galaxies: Galaxies) -> None:
+        mag, bright, faint, weight = galaxies
+        rules = {
+            "abs_mag is missing or infinite": np.isfinite(mag),
+            "abs_faint is missing or infinite": np.isfinite(faint),
+            "abs_bright is missing (use -inf for no limit)": ~np.isnan(bright),
+            "the weight is not a positive number": (weight > 0) & (weight < np.inf),
+            "abs_bright is not brighter (smaller) than abs_faint": bright + ROUNDING < faint,
+            "abs_mag is fainter than abs_faint": mag <= faint + ROUNDING,
+            "abs_mag is brighter than abs_bright": mag >= bright - ROUNDING,
+        }
+        for problem, good in rules.items():
+            if not good.all():
+                where = name_rows((start + np.flatnonzero(~good)).tolist(), "position")
+                raise InputError(f"At {where} (from 0), {problem}. Correct or remove those galaxies.")
+
+    def __len__(self) -> int:
+        return len(self.abs_mag)
+
+    def galaxies(self, index: Any = slice(None)) -> Galaxies:
+        """The galaxies at a slice or an array of positions."""
+        mag = self.abs_mag[index]
+        return Galaxies(
+            mag,
+            np.broadcast_to(-np.inf, mag.shape) if self.abs_bright is None else self.abs_bright[index],
+            self.abs_faint[index],
+            np.broadcast_to(1.0, mag.shape)
+            if self.weights is None
+            else self.weights[index] / self.mean_weight,
+        )
+
+    def chunks(self, size: int = CHUNK) -> Iterator[tuple[slice, Galaxies]]:
+        """Every galaxy, a piece at a time."""
+        return ((part, self.galaxies(part)) for part in slices(len(self), size))
+
+    def rows(self, index: Ints) -> list[int]:
+        """The rows of the file, counted from 1, of the galaxies at these positions."""
+        found: list[int] = (index + 1 if self.origin.rows is None else self.origin.rows[index]).tolist()
+        return found
+
+    def replaced(self, index: Any = slice(None), *, abs_mag: Any = None, weights: Any = None) -> "Sample":
+        """Some of the galaxies at their own limits, perhaps with new magnitudes or weights, and nothing else."""
+        part = self.galaxies(index)
+        return Sample(
+            part.mag if abs_mag is None else abs_mag,
+            part.faint,
+            part.bright if self.two_limits else None,
+            part.weight if weights is None else weights,
+            mag_error=self.mag_error,
+        )
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Keep something that depends on the galaxies alone."""
+        if key not in self._cache:
+            self._cache[key] = build()
+        value: T = self._cache[key]
+        return value
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what is cached, as some of it belongs to a device."""
+        return vars(self) | {"_cache": {}} if self.concrete else vars(self)
+
+    @property
+    def terms(self) -> Terms:
+        """The summary that the likelihood of a smooth form uses."""
+        return self.cached("terms", lambda: make_terms(self, LEVELS[0]))
+
+    @property
+    def fine_mesh(self) -> Mesh:
+        """The mesh for sums over galaxies."""
+        return self.cached("fine_mesh", lambda: PER_GALAXY.mesh(self))
+
+    def tree_flatten(self) -> tuple[list[Any], tuple[float, bool]]:
+        columns = [getattr(self, name) for name in _LEAVES]
+        return [columns, self.terms, self.fine_mesh], (self.mag_error, self.two_limits)
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple[float, bool], children: list[Any]) -> "Sample":
+        self = object.__new__(cls)
+        columns, terms, mesh = children
+        vars(self).update(zip(_LEAVES, columns, strict=True))
+        self._cache = {"terms": terms, "fine_mesh": mesh}
+        self.mag_error, self.two_limits = static
+        self.concrete = False
+        return self
+
+
+_LEAVES = ("abs_mag", "abs_faint", "abs_bright", "weights", "mean_weight", "brightest_limit")

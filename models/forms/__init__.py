@@ -1,0 +1,1 @@
+"""Luminosity functions: parametric forms, the spline and the steps."""

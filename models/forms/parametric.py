@@ -1,0 +1,78 @@
+"""The base class of parametric forms, built in or the user's own."""
+
+from collections.abc import Callable, Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from phistar.errors import InputError
+from phistar.models.data.sample import Sample
+from phistar.models.forms.luminosity_function import Convolved, Curve
+from phistar.models.forms.parameters import Magnitude, Parameter
+from phistar.numerics.arrays import Array, Floats, Params, as_floats
+
+Start = dict[str, float]
+
+
+class Form(Curve):
+    """A parametric luminosity function. A subclass declares `parameters` and defines `log_phi`:
+
+    class Gaussian(Form):
+        parameters = {"mean": Magnitude(), "width": Parameter(start=1.0, low=0.1, high=10.0)}
+
+        def log_phi(self, params, mag):
+            return -0.5 * ((mag - params["mean"]) / params["width"]) ** 2
+    """
+
+    parameters: ClassVar[Mapping[str, Parameter | Magnitude]] = {}
+    # Two parameters of which the first must be the greater, where swapping them gives the same shape.
+    ordered: ClassVar[tuple[str, str] | None] = None
+
+    def __check_init__(self) -> None:
+        if not self.parameters or not all(
+            isinstance(p, Parameter | Magnitude) for p in self.parameters.values()
+        ):
+            raise InputError(f"{type(self).__name__}.parameters must map names to Parameter or Magnitude.")
+
+    def place(self, sample: Sample) -> dict[str, Parameter]:
+        """The parameters' starts and bounds for this sample."""
+        return {name: parameter.place(sample) for name, parameter in self.parameters.items()}
+
+    def _require(self, params: Params) -> None:
+        if missing := [name for name in self.parameters if name not in params]:
+            raise InputError(f"{self.name} needs a value for {' and '.join(missing)}.")
+
+    def log_likelihood(self, params: Params, data: Sample) -> Array:
+        self._require(params)
+        return super().log_likelihood(params, data)
+
+    def pack(self, params: Params) -> tuple[Curve, Floats]:
+        self._require(params)
+        return self, np.stack([as_floats(name, params[name]) for name in self.parameters], axis=-1)
+
+    def unpack(self, x: Array) -> dict[str, Array]:
+        return {name: x[k] for k, name in enumerate(self.parameters)}
+
+    def starts(self, sample: Sample, maximum_of: Callable[["Form"], Start]) -> list[Start]:
+        """Where to search from, as changes to the declared start. `maximum_of` fits a simpler form."""
+        placed, random = self.place(sample), np.random.default_rng(0)
+        scattered = [
+            {name: p.start + p.dispersion * random.uniform(-0.6, 0.6) for name, p in placed.items()}
+            for _ in range(4 * len(placed))
+        ]
+        return [{}, *scattered]
+
+    def swapped(self, params: Params) -> dict[str, Array]:
+        """The same shape with the `ordered` pair exchanged."""
+        assert self.ordered is not None
+        one, other = self.ordered
+        return {**params, one: params[other], other: params[one]}
+
+    def observed(self, sample: Sample) -> Curve:
+        if not sample.mag_error:
+            return self
+        if type(self).breakpoints is not Curve.breakpoints:
+            raise InputError(
+                f"{self.name} has breakpoints, so it cannot be convolved with a magnitude error."
+            )
+        return Convolved.of(self, sample.mag_error)

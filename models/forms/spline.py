@@ -1,0 +1,133 @@
+"""A natural cubic spline in ln phi: a flexible yardstick that, unlike steps, is smooth."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+
+from phistar.errors import InputError, whole_number
+from phistar.models.data.sample import Sample
+from phistar.models.forms.luminosity_function import Curve, require_sample
+from phistar.models.likelihood.summary import galaxy_block
+from phistar.numerics.arrays import Array, Floats, Params, as_floats, padded, require_float64, standard_size
+from phistar.numerics.lookup import look_up
+
+MIN_KNOTS, MAX_KNOTS = 3, 32
+
+
+class SplineBasis(Curve):
+    """A spline whose knots are data, padded to a standard number so that one compilation serves many.
+
+    Attributes:
+        positions: The knots, the last repeated as padding.
+        table: Polynomial coefficients by interval, power and knot. The outer intervals are straight.
+    """
+
+    positions: Array
+    table: Array
+    smooth = True
+
+    @classmethod
+    def on(cls, positions: Floats) -> "SplineBasis":
+        count = len(positions)
+        size, unit = standard_size(count, 16), np.eye(count)
+        # Second derivatives per unit knot spacing, zero at both ends.
+        band = (4 * unit + np.eye(count, k=1) + np.eye(count, k=-1))[1:-1, 1:-1]
+        bend = np.pad(np.linalg.solve(band, 6 * np.diff(unit, 2, axis=0)), ((1, 1), (0, 0)))
+        slope = np.diff(unit, axis=0) - (2 * bend[:-1] + bend[1:]) / 6
+        inner = np.stack([unit[:-1], slope, bend[:-1] / 2, np.diff(bend, axis=0) / 6], axis=1)
+        table = np.zeros((size + 1, 4, size))
+        table[1:count, :, :count] = inner
+        table[0, :2, :count] = unit[0] - slope[0], slope[0]
+        table[count:, :2, :count] = unit[-1], np.arange(4) @ inner[-1]
+        return cls(np.pad(positions, (0, size - count), mode="edge"), table)
+
+    def unpack(self, x: Array) -> dict[str, Array]:
+        return {"ln_phi": x}
+
+    def log_phi(self, params: Params, mag: Array) -> Array:
+        values = jnp.asarray(params["ln_phi"])
+        coefficients = self.table[:, :, : len(values)] @ values
+        first, step = self.positions[0], self.positions[1] - self.positions[0]
+        place = (mag - first) / step
+        start = jnp.clip(jnp.floor(place), -1, jnp.round((self.positions[-1] - first) / step))
+        t, interval = place - start, start.astype(jnp.int32) + 1
+        # In this form, rather than Horner's, second derivatives are three times as fast.
+        return (look_up(coefficients, interval) * jnp.stack([jnp.ones_like(t), t, t * t, t * t * t], -1)).sum(
+            -1
+        )
+
+    def breakpoints(self, params: Params) -> Array:
+        return self.positions
+
+
+class Spline(Curve):
+    """A natural cubic spline through `ln_phi` at evenly spaced knots, and straight beyond them.
+
+    Args:
+        knots: How many. By default `fit` chooses by AIC.
+        span: The first and last knot. By default the brightest and the faintest galaxy.
+    """
+
+    knots: int | None = eqx.field(static=True)
+    span: tuple[float, float] | None = eqx.field(static=True)
+    smooth = True
+
+    def __init__(self, knots: int | None = None, *, span: Any = None) -> None:
+        self.knots = None if knots is None else whole_number("knots", knots, MIN_KNOTS, MAX_KNOTS)
+        ends = np.arange(2.0) if span is None else as_floats("span", span)
+        if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
+            raise InputError(f"A spline must span two magnitudes, from bright to faint, not {span}.")
+        self.span = None if span is None else (float(ends[0]), float(ends[1]))
+
+    def resolve(self, sample: Sample, knots: int | None = None) -> "Spline":
+        """The same spline with its knots placed."""
+        return Spline(self.knots or knots, span=self.span or (sample.low.mag, sample.high.mag))
+
+    @property
+    def positions(self) -> Floats:
+        if self.knots is None or self.span is None:
+            raise InputError("This spline's knots are not placed yet: give knots and span, or use fit.model.")
+        return np.linspace(*self.span, self.knots)
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        return tuple(self.positions.tolist())
+
+    def breakpoints(self, params: Params) -> Array:
+        return self.positions
+
+    def gauge(self, mag: float) -> Floats:
+        """The matrix that shifts `ln_phi`, whose offset is arbitrary, so that interpolating it gives 0 at `mag`."""
+        unit = np.eye(len(self.positions))
+        matrix: Floats = unit - np.array([np.interp(mag, self.positions, row) for row in unit])
+        return matrix
+
+    def _basis(self, params: Params) -> SplineBasis:
+        if np.shape(params.get("ln_phi", 0))[-1:] != self.positions.shape:
+            raise InputError(f"ln_phi must have {self.knots} values, one a knot.")
+        return SplineBasis.on(self.positions)
+
+    def pack(self, params: Params) -> tuple[Curve, Floats]:
+        basis = self._basis(params)
+        return basis, padded(as_floats("ln_phi", params["ln_phi"]), len(basis.positions), 0.0)
+
+    def log_phi(self, params: Params, mag: Array) -> Array:
+        return self._basis(params).log_phi(params, mag)
+
+    def log_likelihood(self, params: Params, data: Sample) -> Array:
+        """ln L; minus infinity if phi does not fall towards an open bright end."""
+        require_sample(self, data)
+        knots = len(params["ln_phi"])
+        placed: Spline | SplineBasis
+        if data.concrete or self.span:
+            placed = self.resolve(data, knots)
+            value = Curve.log_likelihood(placed, params, data)
+        else:  # the knots follow the traced magnitudes
+            require_float64(params, data.abs_mag)
+            unit, low = SplineBasis.on(np.linspace(0, 1, knots)), data.abs_mag.min()
+            placed = SplineBasis(low + unit.positions * (data.abs_mag.max() - low), unit.table)
+            value = placed.block_sum(params, data.fine_mesh, galaxy_block(data.galaxies(), data.two_limits))
+        at_end, beyond = placed.log_phi(params, placed.positions[0] - np.arange(2.0))
+        return jnp.where((beyond >= at_end) & jnp.isinf(data.brightest_limit), -jnp.inf, value)

@@ -1,0 +1,1 @@
+"""The terms from which every likelihood is made, and their summaries."""

@@ -1,0 +1,154 @@
+"""A sample on a grid of bins: its counts and its connected components, found on the device.
+
+Bin k is linked to bin j when a galaxy in k could have been seen in j. The likelihood has a finite maximum
+only within a strongly connected component. Its supremum is the sum of the components' own maxima, each with
+its windows clipped to its own bins. Empty bins have phi = 0 and are left out.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from phistar.models.likelihood.steps.ranking import Ranking
+from phistar.numerics.arrays import Array, Floats, Ints
+from phistar.numerics.lookup import locate, look_up, put, search
+
+
+class Room(NamedTuple):
+    """Numbers of chains of bins, and of strays: the galaxies outside the most populous component."""
+
+    chains: Array
+    strays: Array
+
+
+class Layout(NamedTuple):
+    """Where the galaxies fall, on the host.
+
+    Attributes:
+        edges: The grid.
+        starts: Each bin's first galaxy in order of magnitude, and then the number of galaxies.
+        components: The occupied bins of each component, the main one first.
+        counts: The weight in each of those bins.
+    """
+
+    edges: Floats
+    starts: Ints
+    components: list[Ints]
+    counts: Floats
+
+    @property
+    def bins(self) -> Ints:
+        return np.concatenate(self.components)
+
+    @property
+    def members(self) -> Ints:
+        """The number of galaxies in every bin."""
+        return np.diff(self.starts)
+
+
+class Grid(NamedTuple):
+    """The same in standard shapes. Each occupied bin has a slot, in the order of `Layout.bins`.
+
+    Attributes:
+        edges, starts: The last is repeated as padding.
+        bins, labels, counts: Each slot's bin, component and weight. The main component is 0.
+        ticks: The number of the main component's bins before each edge.
+        reach: The brightest and the faintest limit in it.
+        ranks: Of the strays, and then of a galaxy without weight.
+        ends: The bright and the faint end of each stray's window, counted in slots.
+        needs: If this is more than the room that was given, the rest is wrong.
+    """
+
+    edges: Array
+    starts: Array
+    bins: Array
+    labels: Array
+    counts: Array
+    ticks: Array
+    reach: Array
+    ranks: Array
+    ends: Array
+    needs: Room
+
+    def layout(self) -> Layout:
+        size, used = int(self.edges.argmax()) + 1, np.count_nonzero(np.diff(self.starts))
+        components = np.split(self.bins[:used].astype(int), np.flatnonzero(np.diff(self.labels[:used])) + 1)
+        return Layout(self.edges[:size], self.starts[:size].astype(int), components, self.counts[:used])
+
+
+def _count_before(flags: Array) -> Array:
+    return jnp.pad(jnp.cumsum(flags, dtype=jnp.int32), (1, 0))
+
+
+def _components(occupied: Array, first: Array, stop: Array, members: Array, room: int) -> tuple[Array, Array]:
+    """Label each bin's component, when it is linked to those from `first` to before `stop`; and count the chains."""
+    before = _count_before(occupied)
+    own = before[:-1]
+    first, last = jnp.minimum(look_up(before, first), own), jnp.maximum(look_up(before, stop) - 1, own)
+    # Neighbours that see each other form a chain. Chains belong together if they can reach the same ones.
+    ends_one = put(jnp.ones(len(before), bool), own + 1, last == own, occupied)
+    chain = jnp.cumsum(occupied & (look_up(ends_one, own) | (first == own)), dtype=jnp.int32) - 1
+    chain_of, each = put(jnp.zeros_like(own), own, chain, occupied), jnp.arange(room, dtype=jnp.int32)
+    mine = jnp.where(occupied, chain, room)
+    low = each.at[mine].min(look_up(chain_of, first), mode="drop")
+    high = each.at[mine].max(look_up(chain_of, last), mode="drop")
+
+    def widen(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        low, high, _ = state
+        seen = (each[None, :] >= low[:, None]) & (each[None, :] <= high[:, None])
+        wider = jnp.where(seen, low[None, :], room).min(1), jnp.where(seen, high[None, :], 0).max(1)
+        return *wider, ((wider[0] != low) | (wider[1] != high)).any()
+
+    low, high, _ = jax.lax.while_loop(lambda state: state[2], widen, (low, high, True))
+    key = low * room + high
+    same = key[:, None] == key[None, :]
+    sizes = (same * jnp.zeros_like(each).at[mine].add(members, mode="drop")[None, :]).sum(1)
+    main = key == jnp.where(sizes == sizes.max(), key, room**2).min()
+    return look_up(jnp.where(main, 0, 1 + same.argmax(1).astype(jnp.int32)), chain), chain[-1] + 1
+
+
+def lay_out(galaxies: Ranking, edges: Array, room: Room) -> Grid:
+    """Put the galaxies on a grid that covers them."""
+    size = len(edges) - 1
+    each, inner = jnp.arange(size, dtype=jnp.int32), edges[1:] < edges[-1]
+    starts = jnp.pad(search(galaxies.mag, jnp.where(inner, edges[1:], jnp.inf)), (1, 0))
+    members, (bright, faint) = jnp.diff(starts), galaxies.reach(starts)
+    occupied = members > 0
+    links = search(edges[1:], bright, side="right"), search(edges[:-1], faint)
+    labels, chains = _components(occupied, *links, members, room.chains)
+    main, apart = occupied & (labels == 0), occupied & (labels > 0)
+    ticks = _count_before(main)
+
+    # The other components' bins follow the main one's, in the order of a key.
+    stride, place, unused = size + 1, jnp.arange(room.strays, dtype=jnp.int32), np.iinfo(np.int32).max
+    keys = jnp.sort(
+        put(jnp.full_like(place, unused), _count_before(apart)[:-1], labels * stride + each, apart)
+    )
+    others = jnp.where(keys < unused, keys % stride, size)
+    bins = put(put(jnp.full_like(each, size), ticks[:-1], each, main), ticks[-1] + place, others)
+
+    def of_bins(values: Array, bins: Array) -> Array:
+        return look_up(jnp.pad(values, (0, 1)), bins)
+
+    totals = jnp.cumsum(of_bins(members, others), dtype=jnp.int32)
+    which = search(totals, place, side="right")
+    ranks = look_up(starts, look_up(others, which) + 1) - look_up(totals, which) + place
+    ranks = jnp.where(place < totals[-1], ranks, len(galaxies.mag) - 1)
+    position = locate(edges, jnp.stack(galaxies.windows(ranks)[:2]))
+    whole = position.astype(jnp.int32)
+    sought = (look_up(keys, which) - look_up(others, which))[None, :] + whole
+    found = search(keys, sought)
+    return Grid(
+        edges=edges,
+        starts=starts,
+        bins=bins,
+        labels=of_bins(labels, bins),
+        counts=of_bins(jnp.diff(look_up(galaxies.sums, starts)), bins),
+        ticks=ticks.astype(float),
+        reach=jnp.stack([jnp.where(main, bright, jnp.inf).min(), jnp.where(main, faint, -jnp.inf).max()]),
+        ranks=ranks,
+        ends=ticks[-1] + found + (position - whole) * (look_up(keys, found) == sought),
+        needs=Room(chains, (members * apart).sum()),
+    )

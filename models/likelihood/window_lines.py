@@ -1,0 +1,109 @@
+"""The lines in the (bright, faint) plane on which a survey's windows lie.
+
+With fixed apparent limits every window has one width, unless a cut in absolute magnitude fixes one of its
+ends. So nearly all windows lie on at most three lines, along which sums over galaxies are one-dimensional.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from phistar.numerics.arrays import Array, Bools, Floats
+
+if TYPE_CHECKING:
+    from phistar.models.data.sample import Galaxies, Sample
+
+_SAME = 1e-12  # mag
+
+
+class Line(NamedTuple):
+    """Windows placed by one magnitude t, from `low` to `high`. An end is t plus its offset, or stays there."""
+
+    bright: float
+    faint: float
+    bright_moves: bool
+    faint_moves: bool
+    low: float
+    high: float
+
+    def windows(self, t: Array) -> tuple[Floats, Floats]:
+        """The bright and faint limits at each t."""
+        return self.bright + self.bright_moves * t, self.faint + self.faint_moves * t
+
+    def position(self, galaxies: "Galaxies") -> Floats:
+        """Each galaxy's t."""
+        t: Floats = galaxies.faint if self.faint_moves else galaxies.bright
+        return t
+
+    def crossings(self, magnitudes: Floats) -> Floats:
+        """Every t at which an end of the window is at one of `magnitudes`."""
+        ends = [(self.bright, self.bright_moves), (self.faint, self.faint_moves)]
+        return np.concatenate([magnitudes - offset for offset, moves in ends if moves])
+
+    def holds(self, galaxies: "Galaxies") -> Bools:
+        """Which galaxies' windows lie on this line."""
+        if self.bright_moves and self.faint_moves:
+            on: Bools = np.abs(galaxies.bright - galaxies.faint - self.bright) <= _SAME
+        else:
+            on = galaxies.bright == self.bright if self.faint_moves else galaxies.faint == self.faint
+        return on
+
+
+def find_lines(sample: "Sample") -> list[Line]:
+    """The lines that hold any of this sample's windows."""
+    return sample.cached("lines", lambda: _census(sample))[0]
+
+
+def count_scattered(sample: "Sample") -> int:
+    """How many windows lie on no line."""
+    return sample.cached("lines", lambda: _census(sample))[1]
+
+
+def _census(sample: "Sample") -> tuple[list[Line], int]:
+    lines = _candidates(sample)
+    if len(lines) == 1:
+        return lines, 0
+    counts = np.sum(
+        [[np.count_nonzero(on) for on in sort_onto(lines, part)] for _, part in sample.chunks()], axis=0
+    )
+    return [line for line, count in zip(lines, counts[:-1], strict=True) if count], int(counts[-1])
+
+
+def _candidates(sample: "Sample") -> list[Line]:
+    low, high = sample.low, sample.high
+    fixed_bright = Line(low.bright, 0.0, False, True, low.faint, high.faint)
+    if low.bright == high.bright:
+        return [fixed_bright]
+    widest, least = 0.0, high.bright
+    for _, galaxies in sample.chunks():
+        moving = galaxies.bright > low.bright
+        widest = np.max(galaxies.faint - galaxies.bright, where=moving, initial=widest)
+        least = np.min(galaxies.bright, where=moving, initial=least)
+    sliding = Line(-widest, 0.0, True, True, low.faint, high.faint)
+    return [sliding, fixed_bright, Line(0.0, high.faint, True, False, least, high.bright)]
+
+
+def sort_onto(lines: list[Line], galaxies: "Galaxies") -> list[Bools]:
+    """Mark the galaxies of each line, and last the scattered ones that are on none."""
+    left = np.ones(len(galaxies.mag), bool)
+    masks = []
+    for line in lines:
+        masks.append(left & line.holds(galaxies) if left.any() else left)
+        left = left & ~masks[-1]
+    return [*masks, left]
+
+
+def log_width(bright: Floats, faint: Floats) -> Floats:
+    """ln of each window's width; 0 for an open one."""
+    return np.log(faint - bright, where=bright > -np.inf, out=np.zeros(len(faint)))
+
+
+def sum_log_widths(sample: "Sample") -> float:
+    """The weighted sum of `log_width` over the galaxies."""
+
+    def total() -> float:
+        return sum(
+            float((log_width(part.bright, part.faint) * part.weight).sum()) for _, part in sample.chunks()
+        )
+
+    return sample.cached("log_widths", total) if sample.two_limits else 0.0

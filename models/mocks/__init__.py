@@ -1,0 +1,1 @@
+"""Random galaxies drawn from a luminosity function."""

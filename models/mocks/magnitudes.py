@@ -1,0 +1,96 @@
+"""Mock magnitudes, drawn within each galaxy's own window by inverting the cumulative luminosity function."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from phistar.models.data.sample import Sample
+from phistar.models.forms.luminosity_function import Curve
+from phistar.numerics.arrays import CHUNK, Array, Floats, padded, slices, standard_size
+from phistar.numerics.compiling import compiled
+from phistar.numerics.lookup import interpolate, locate
+from phistar.numerics.quadrature import even_cells, gauss_pairs
+
+_STEP = 0.004  # mag
+_MARGIN = 4.0  # mag of even steps beyond the brightest galaxy or limit
+_TAIL = np.cumsum(_STEP * 1.02 ** np.arange(380))[::-1]  # mag, growing steps out to 370
+_FLOOR = -1e15  # stands for ln 0, and can be interpolated
+
+
+def draw_grid(brightest: float, faintest: float, breaks: tuple[float, ...] = ()) -> Floats:
+    """Magnitudes at which to tabulate a luminosity function, in a standard number."""
+    low = min([brightest - _MARGIN, *breaks[:1]])
+    grid = np.r_[low - _TAIL, even_cells(low, faintest, _STEP, breaks)]
+    extended: Floats = np.r_[
+        grid, faintest + _STEP * np.arange(1, standard_size(len(grid), 8192) - len(grid) + 1)
+    ]
+    return extended
+
+
+class Cumulative(NamedTuple):
+    """ln of the number of galaxies brighter than each magnitude of a grid."""
+
+    grid: Array
+    log_number: Array
+
+    @classmethod
+    def of(cls, curve: Curve, x: Array, grid: Array) -> "Cumulative":
+        nodes, weights = gauss_pairs(grid)
+        cells = jnp.fmax(jnp.logaddexp(*(curve.log_phi(curve.unpack(x), nodes) + jnp.log(weights))), _FLOOR)
+        return cls(grid, jnp.concatenate([jnp.array([_FLOOR]), jax.lax.cumlogsumexp(cells)]))
+
+    def place(self, mag: Array) -> Array:
+        """Magnitudes as fractional indices of the grid."""
+        return locate(self.grid, mag)
+
+    def at(self, place: Array) -> Array:
+        return interpolate(self.log_number, place)
+
+    def log_between(self, bright: Array, faint: Array) -> Array:
+        """ln of the number between two places."""
+        return self.at(faint) + jnp.log(-jnp.expm1(self.at(bright) - self.at(faint)))
+
+    def draw_levels(self, key: Array, bright: Array, faint: Array) -> Array:
+        """`log_number` at a random place in each window."""
+        top, u = self.at(faint), 1 - jax.random.uniform(key, faint.shape)
+        return top + jnp.log(u + (1 - u) * jnp.exp(self.at(bright) - top))
+
+    def draw(self, key: Array, bright: Array, faint: Array) -> Array:
+        """A random place in each window."""
+        return jnp.clip(locate(self.log_number, self.draw_levels(key, bright, faint)), bright, faint)
+
+    def magnitude(self, place: Array) -> Array:
+        return interpolate(self.grid, place)
+
+
+@compiled
+def _draw(table: Cumulative, key: Array, piece: Array, bright: Array, faint: Array) -> Array:
+    places = table.draw(jax.random.fold_in(key, piece), table.place(bright), table.place(faint))
+    return jnp.clip(table.magnitude(places), bright, faint)
+
+
+def place_windows(sample: Sample, grid: Floats, size: int) -> list[Array]:
+    """Put a sample on the device, in pieces of three rows: its limits as places in a grid, and 1 but for padding."""
+    pieces = []
+    for _, (_, *limits, weight) in sample.chunks(size):
+        places = (padded(np.interp(limit, grid, np.arange(len(grid))), size) for limit in limits)
+        pieces.append(jax.device_put(np.stack([*places, padded(weight, size, 0.0)])))
+    return pieces
+
+
+def draw_magnitudes(table: Cumulative, key: Array, bright: Floats, faint: Floats, start: int = 0) -> Floats:
+    """One magnitude in each window. `bright` is -inf for an open one.
+
+    A long list may be drawn in parts, each of which `start`s at a multiple of CHUNK.
+    """
+    size = min(standard_size(start + len(faint), 4096, 4), CHUNK)
+    pieces = [
+        _draw(table, key, np.asarray(k), padded(bright[part], size), padded(faint[part], size))
+        for k, part in enumerate(slices(len(faint), size), start // size)
+    ]
+    return np.concatenate(pieces)[: len(faint)]
+
+
+tabulate = compiled(Cumulative.of)

@@ -1,0 +1,7 @@
+"""`python -m phistar`."""
+
+import sys
+
+from phistar.cli import main
+
+sys.exit(main())

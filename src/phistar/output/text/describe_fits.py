@@ -1,0 +1,292 @@
+"""The tables of what fits measured. A fit that did not converge has no row in those of its maximum."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from phistar.inference.density.estimate import estimate
+from phistar.inference.result import STATUSES, Fit
+from phistar.models.forms.spline import Spline
+from phistar.models.forms.stepwise import Stepwise
+from phistar.output.context import context_of, drawable, is_measurement
+from phistar.output.scales import has_density, phi_unit, scale_note, step_points
+from phistar.output.text.sections import (
+    Cell,
+    Detail,
+    Row,
+    Section,
+    between,
+    counted,
+    measured,
+    number,
+    upper_limit,
+)
+
+Fits = dict[str, Fit]
+_RESAMPLED = ("bootstrap", "jackknife")
+
+
+def estimates(fits: Fits, detail: Detail) -> Iterator[Section]:
+    """Every table but the ranking. The heights of steps and knots are on screen only for a single model."""
+    yield parameters(fits)
+    yield densities(fits)
+    yield goodness(fits)
+    yield posterior(fits)
+    yield loo(fits)
+    heights = Detail.SCREEN if len(fits) == 1 else Detail.REPORT
+    for name, fit in fits.items():
+        if detail >= heights and drawable(fit) and isinstance(fit.model, Stepwise):
+            yield _steps(name, fit)
+        if detail >= heights and drawable(fit) and isinstance(fit.model, Spline):
+            yield _knots(name, fit)
+        if detail >= Detail.DATA and was_scanned(fit):
+            rows = scan_rows(fit, range(len(fit.scan["aic"])))
+            yield Section(f"AIC against the size of {name}", rows, name=f"scan_{name}", detail=Detail.DATA)
+    if detail >= Detail.DATA:
+        yield _curves(fits)
+
+
+def was_scanned(fit: Fit) -> bool:
+    return "scan" in fit.details and len(fit.scan["aic"]) > 1
+
+
+def _converged(fits: Fits) -> Fits:
+    return {name: fit for name, fit in fits.items() if is_measurement(fit)}
+
+
+def _resampled(fit: Fit, parameter: str, index: Any = ()) -> Row:
+    found = {method: fit.details.get(method, {}).get("errors", {}).get(parameter) for method in _RESAMPLED}
+    return {
+        f"{method}_error": "" if errors is None else number(np.asarray(errors)[index], "#.3g")
+        for method, errors in found.items()
+    }
+
+
+def _resampling_notes(fits: list[Fit]) -> list[str]:
+    counts = {
+        method: sorted({fit.details[method]["replicates"] for fit in fits if method in fit.details})
+        for method in _RESAMPLED
+    }
+    stuck = {
+        method: sum(fit.details.get(method, {}).get("unconverged", 0) for fit in fits)
+        for method in _RESAMPLED
+    }
+    return [
+        f"The {method} errors are from {found[0]}{f' to {found[-1]}' if len(found) > 1 else ''} refits."
+        + f" In all, {stuck[method]} found no proper maximum and count where they stopped."
+        * bool(stuck[method])
+        for method, found in counts.items()
+        if found
+    ]
+
+
+def parameters(fits: Fits, title: str = "Parameters", name: str = "parameters") -> Section:
+    rows: list[Row] = []
+    for model, fit in _converged(fits).items():
+        for parameter, value in fit.params.items():
+            if np.ndim(value) or (parameter == "phi_star" and isinstance(fit.model, Spline | Stepwise)):
+                continue
+            profile = fit.details.get("profile", {}).get(parameter)
+            interval = fit.details.get("intervals", {}).get(parameter)
+            rows.append(
+                {
+                    "model": model,
+                    "parameter": parameter,
+                    "value": measured(value, fit.errors[parameter]),
+                    **_resampled(fit, parameter),
+                    "profile": "" if profile is None else between(*profile),
+                    "interval": "" if interval is None else between(*interval),
+                    "unit": context_of(fit).per_volume if parameter == "phi_star" else "",
+                }
+            )
+    return Section(title, rows, _resampling_notes(list(fits.values())) if rows else [], name)
+
+
+def densities(fits: Fits) -> Section:
+    found = {name: fit for name, fit in _converged(fits).items() if "density" in fit.details}
+    rows: list[Row] = [
+        {
+            "model": name,
+            "mag_bright": number(fit.density["mag_range"][0], ".2f"),
+            "mag_faint": number(fit.density["mag_range"][1], ".2f"),
+            **{
+                key: measured(fit.density[key], fit.density[f"{key}_error"])
+                for key in ("number", "luminosity")
+            },
+        }
+        for name, fit in found.items()
+    ]
+    if not rows:
+        return Section("Densities")
+    first = next(iter(found.values()))
+    context = context_of(first)
+    notes = [
+        f"Luminosity is in units of that of a source with {context.magnitude} = 0.",
+        "The errors of phi_star and the densities include the shape's, and cosmic variance from the fields."
+        if first.density["cosmic_variance"]
+        else "The errors of phi_star and the densities include the shape's and Poisson noise, but no cosmic "
+        "variance, which is usually larger. That needs at least three fields of known area.",
+    ]
+    return Section(
+        "Densities", rows, notes, "densities", dict.fromkeys(["number", "luminosity"], context.per_volume)
+    )
+
+
+def rejected(fit: Fit) -> bool:
+    return "goodness_of_fit" in fit.details and fit.goodness_of_fit["p_value"] <= 0.05
+
+
+def goodness(fits: Fits) -> Section:
+    rows: list[Row] = [
+        {
+            "model": name,
+            "statistic": number(fit.goodness_of_fit["statistic"], ".3f"),
+            "p_value": number(
+                fit.goodness_of_fit["p_value"], ".3f" if fit.goodness_of_fit["mocks"] < 1000 else ".3g"
+            ),
+            "mocks": number(fit.goodness_of_fit["mocks"], "d"),
+        }
+        for name, fit in fits.items()
+        if "goodness_of_fit" in fit.details
+    ]
+    failures = [name for name, fit in fits.items() if rejected(fit)]
+    note = "p is the chance that a refitted mock of the model fits as badly; it is at least 1 / (mocks + 1). "
+    note += f"Rejected at 5%: {', '.join(failures) or 'none'}."
+    return Section("Goodness of fit", rows, [note] if rows else [], "goodness_of_fit")
+
+
+def posterior(fits: Fits, title: str = "Posterior", name: str = "posterior") -> Section:
+    """Steps and knots are too many to list, so each gets one row, with its worst diagnostics."""
+    rows: list[Row] = []
+    notes = []
+    for model, fit in fits.items():
+        if "posterior" not in fit.details:
+            continue
+        for parameter, found in fit.posterior["summary"].items():
+            if parameter == "phi_star" and isinstance(fit.model, Spline | Stepwise):
+                continue
+            single, r_hat, ess = (
+                not np.ndim(found["mean"]),
+                np.ravel(found["r_hat"]),
+                np.ravel(found["ess_bulk"]),
+            )
+            rows.append(
+                {
+                    "model": model,
+                    "parameter": parameter if single else f"{parameter} (worst of {len(ess)})",
+                    "mean": measured(found["mean"], found["sd"]) if single else "",
+                    "interval": between(found["low"], found["high"]) if single else "",
+                    "r_hat": number(np.fmax.reduce(r_hat), ".3f"),
+                    "ess_bulk": number(np.fmin.reduce(ess), ".0f"),
+                }
+            )
+        notes += [f"{model}: {problem}" for problem in fit.posterior["problems"]]
+    return Section(title, rows, notes, name, warns=True)
+
+
+def loo(fits: Fits) -> Section:
+    found = {name: fit.loo for name, fit in fits.items() if fit.details.get("loo")}
+    rows: list[Row] = [
+        {
+            "model": name,
+            "aic": number(fits[name].aic, ".2f"),
+            "bic": number(fits[name].bic, ".2f"),
+            "looic": number(-2 * each["elpd_loo"], ".2f"),
+            "elpd_loo": measured(each["elpd_loo"], each["elpd_se"]),
+            "elpd_diff": measured(each.get("elpd_diff", np.nan), each.get("elpd_diff_se", np.nan)),
+            "p_loo": number(each["p_loo"], ".1f"),
+            "pareto_k": number(each["pareto_k"], ".2f"),
+        }
+        for name, each in found.items()
+    ]
+    notes = ["looic is -2 elpd_loo, on the scale of AIC. Pareto k is the largest over the galaxies."]
+    return Section("Leave-one-out cross-validation", rows, notes if rows else [], "loo")
+
+
+def _steps(name: str, fit: Fit) -> Section:
+    points, scaled = step_points(fit, shared=True), "density" if has_density([fit]) else "shape"
+
+    def height(k: int, phi: Any, error: Any, limit: Any) -> Cell:
+        if not fit.constrained[k]:
+            return ""
+        return measured(phi[k], error[k], True) if fit.counts[k] else upper_limit(limit[k], ".2e")
+
+    rows: list[Row] = [
+        {
+            "mag_bright": number(points.low[k], ".3f"),
+            "mag_faint": number(points.high[k], ".3f"),
+            "galaxies": number(fit.counts[k], "d"),
+            "phi": height(k, fit.params["phi"], fit.errors["phi"], fit.upper_limits),
+            **_resampled(fit, "phi", k),
+            scaled: height(k, points.phi, points.error, points.limit),
+            "remark": "unconstrained" if not fit.constrained[k] else "" if fit.counts[k] else "empty",
+        }
+        for k in range(fit.bins)
+    ]
+    notes = ["phi integrates to 1 over the constrained bins. Errors are correlated; upper limits are at 95%."]
+    notes += filter(None, [scale_note(fit)])
+    return Section(f"Steps of {name}", rows, notes, f"steps_{name}", {"phi": "mag^-1", scaled: phi_unit(fit)})
+
+
+def _knots(name: str, fit: Fit) -> Section:
+    scaled = "density" if has_density([fit]) else "shape"
+    phi, log_error = estimate(fit, fit.positions)
+    rows: list[Row] = [
+        {
+            "mag": number(mag, ".3f"),
+            "ln_phi": measured(fit.params["ln_phi"][k], fit.errors["ln_phi"][k]),
+            **_resampled(fit, "ln_phi", k),
+            scaled: measured(phi[k], phi[k] * log_error[k], True),
+        }
+        for k, mag in enumerate(fit.positions)
+    ]
+    notes = ["ln_phi is relative to the knot that is held at 0.", *filter(None, [scale_note(fit)])]
+    return Section(f"Knots of {name}", rows, notes, f"knots_{name}", {scaled: phi_unit(fit)})
+
+
+def scan_rows(fit: Fit, order: Iterable[int]) -> list[Row]:
+    """Rows of the curve of AIC against the number of bins or knots."""
+    specs = {"bins": "d", "knots": "d", "log_likelihood": ".3f", "aic": ".2f", "aic_eep": ".2f"}
+    converged = fit.scan.get("converged")
+    return [
+        {key: number(fit.scan[key][k], spec) for key, spec in specs.items() if key in fit.scan}
+        | {"status": "" if converged is None else "converged" if converged[k] else "not_converged"}
+        for k in order
+    ]
+
+
+def _curves(fits: Fits) -> Section:
+    """The smooth fits on a grid, for users' own figures."""
+    rows: list[Row] = []
+    units, notes = {}, []
+    for name, fit in fits.items():
+        if drawable(fit) and not isinstance(fit.model, Stepwise):
+            mag = np.linspace(fit.mag_range[0], fit.mag_range[1], 200)
+            rows += [
+                {"model": name, "mag": number(at), "phi": measured(phi, phi * log_error)}
+                for at, phi, log_error in zip(mag, *estimate(fit, mag), strict=True)
+            ]
+            units, notes = {"phi": phi_unit(fit)}, list(filter(None, [scale_note(fit)]))
+    return Section("Fitted curves", rows, notes, "curves", units, detail=Detail.DATA)
+
+
+def notes(fits: Fits) -> Section:
+    """Each sentence once, after the models that it is about."""
+    about: dict[str, list[str]] = {}
+    for name, fit in fits.items():
+        sentences = list(fit.notes)
+        if not is_measurement(fit):
+            cause = sentences.pop(0) if sentences else f"{STATUSES.get(fit.status, fit.status).capitalize()}."
+            sentences.insert(0, f"{cause} It is no measurement, and is not ranked, listed or drawn.")
+        elif "constrained" in fit.details and (empty := int((fit.constrained & (fit.counts == 0)).sum())):
+            sentences.append(f"Upper limits are given for {counted(empty, 'empty bin')}.")
+        for sentence in sentences:
+            about.setdefault(sentence, []).append(name)
+    lines = [f"{', '.join(names)}: {text}" if len(fits) > 1 else text for text, names in about.items()]
+    if error := context_of(next(iter(fits.values()))).mag_error:
+        lines.append(
+            f"Parametric forms are the true functions, deconvolved from errors of {error:g} mag. Steps, splines "
+            "and cross-checks describe the measured magnitudes, and lie above them at the bright end."
+        )
+    return Section("Notes", notes=lines, warns=True)

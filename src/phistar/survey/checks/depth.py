@@ -1,0 +1,157 @@
+"""Whether a catalogue reaches its stated limits. If it does not, a fit takes the shortfall for a real decline."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phistar.errors import InputError
+from phistar.models.data.survey import Survey
+from phistar.numerics.arrays import Floats, pick
+from phistar.survey.checks.chance import binomial_tail
+from phistar.survey.selection import AB_ZERO
+from phistar.survey.store import thin
+
+CHANCE = math.log(1e-6)  # of a shortfall this large in a complete sample
+DROP = 5.0  # no luminosity function falls from its peak by this factor within half a magnitude
+FALL = 0.4  # what counts that need not rise may keep from one stretch to the next
+LEAST_GAP = 0.03  # mag
+# The magnitudes counted before an edge and after it, and whether the latter must be empty.
+_WIDTHS = ((0.25, 0.25, False), (0.5, 0.5, False))
+# Counts rise with apparent magnitude, so there a long empty stretch is evidence even in a small sample.
+_LONG = ((0.5, 1.5, True), (1.0, 5.0, True))
+_BEYOND = np.concatenate([[0], np.geomspace(1e-3, 0.3, 24)])  # shares of the sample past the trial edges
+
+
+class _Edge(NamedTuple):
+    chance: float
+    at: float
+
+
+def _cliff(
+    value: Floats, reach: Floats, weight: Floats, rising: bool = False, beyond: Floats = _BEYOND
+) -> _Edge:
+    """The most significant sudden end of the counts of `value`, among galaxies whose windows reach past it."""
+    order = np.argsort(value)
+    value, reach, weight = value[order], reach[order], weight[order]
+    best, farthest = _Edge(0.0, math.nan), reach.max()
+    for edge in np.unique(value[((len(value) - 1) * (1 - beyond)).astype(int)]):
+        step = edge - value[max(int(np.searchsorted(value, edge - 1e-6)) - 1, 0)]  # of rounded magnitudes
+        for before, after, empty in _WIDTHS + _LONG if rising else _WIDTHS:
+            after = min(after, farthest - edge)
+            if after <= max(LEAST_GAP, 1.01 * step):
+                continue
+            ends = np.searchsorted(value, edge + np.array([-2 * before, -before, 0, after]) + 1e-6)
+            parts = [slice(*ends[i : i + 2]) for i in range(3)]
+            earlier, inside, outside = (weight[part][reach[part] >= edge + after - 1e-9] for part in parts)
+            level = inside.sum()
+            if level < 0.6 * earlier.sum() or outside.sum() > (0 if empty else level * after / before / DROP):
+                continue
+            trials = len(inside) - 1 + len(outside)  # the galaxy at the edge was chosen to be there
+            expected = after / before * (1 if rising else FALL)
+            best = min(best, _Edge(binomial_tail(len(outside), trials, expected / (1 + expected)), edge))
+    return best
+
+
+def _fades(mag: Floats, bright: Floats, faint: Floats, place: Floats) -> bool:
+    """Whether far galaxies are much brighter than near ones, over magnitudes at which both should be complete."""
+    low, high = np.quantile(bright, 0.75, method="lower"), np.quantile(faint, 0.1)
+    box = (bright <= low) & (faint >= high) & (mag >= low) & (mag <= high)
+    mag = mag[box][np.argsort(place[box])]
+    third = len(mag) // 3
+    if third < 10:
+        return False
+    near, far = mag[:third], mag[-third:]
+    faint_far = int(np.count_nonzero(far >= np.median(near)))
+    return faint_far < 0.5 * third / DROP and binomial_tail(faint_far, third // 2 + faint_far, 0.5) < CHANCE
+
+
+def check(
+    galaxies: Mapping[str, NDArray[Any]], survey: Survey, cuts: Mapping[str, Any], scale: float
+) -> list[str]:
+    """Stop if the galaxies end well short of their faint limits. Return a note if they do at the bright end.
+
+    `scale` is the flux column's unit in Jy.
+    """
+    some = thin(len(survey.mag), 1 << 14)
+
+    def column(key: str, default: Any) -> Floats:
+        values: Floats = pick(galaxies[key], some) if key in galaxies else np.full(len(some), default)
+        return values
+
+    def spelled(mag: float, fainter: bool) -> str:
+        """An apparent magnitude as the user would give it, rounded outwards."""
+        if "mag" in cuts:
+            return f"{(math.ceil(100 * mag - 1e-3) if fainter else math.floor(100 * mag + 1e-3)) / 100:g}"
+        return f"{10 ** (0.4 * (AB_ZERO - mag)) / scale:.3g}"
+
+    mag, faint, bright = column("abs_mag", 0), column("abs_faint", 0), column("abs_bright", -np.inf)
+    light, limit, weight = column("light", 0), column("faint", survey.mag_faint), column("weight", 1.0)
+    depth = light - limit
+    # Counts need not rise in a thin shell or a complete volume, where M says nothing of the distance.
+    offset = light - mag
+    rising = len(mag) > 2 and bool(np.cov(offset, mag)[0, 1] < -0.4 * offset.var() < -0.04)
+    apparent = _cliff(depth, depth + faint - mag, weight, rising)
+    absolute = _cliff(mag, faint, weight)
+    if absolute.chance < min(apparent.chance, CHANCE):
+        raise InputError(
+            f"The galaxies end abruptly at M = {absolute.at:.2f} although fainter ones are within the limit, so the "
+            f"catalogue seems cut in absolute magnitude. Say so with --abs-mag-range -99 {absolute.at:.2f}."
+        )
+    edge, ranked = None, np.sort(depth)
+    if apparent.chance < CHANCE or (
+        np.quantile(depth, 0.99) < -0.5 and _fades(mag, bright, faint, column("place", 0))
+    ):
+        before, after = np.diff(np.searchsorted(ranked, apparent.at + np.array([-0.25, 0, 0.25]), "right"))
+        sharp = apparent.chance < CHANCE and after <= 0.03 * before
+        # Counts that trail off are complete at most to their peak, the middle of the fullest half magnitude.
+        fullest = np.argmax(np.arange(len(ranked)) - np.searchsorted(ranked, ranked - 0.5))
+        edge = apparent.at if sharp else ranked[fullest] - 0.25
+    if edge is not None:
+        option, stated = (
+            ("--mag-limit", cuts["mag_limit"]) if "mag" in cuts else ("--flux-limit", cuts["flux_limit"])
+        )
+        harm = "The fit would take the missing galaxies for a falling faint end."
+        if isinstance(stated, str):
+            raise InputError(
+                f"The galaxies run out {-edge:.2f} mag short of the limits in column {stated!r}. {harm} "
+                f"Give {option} the limits to which the catalogue is complete."
+            )
+        real = spelled(limit[0] + edge, fainter=True)
+        raise InputError(
+            f"{option} is {stated:g}, but the galaxies start to run out at {real}. {harm} "
+            f"Give the limit to which the catalogue is complete, such as {option} {real}."
+        )
+
+    top = _cliff(-light, mag - light - bright, weight, beyond=_BEYOND[:1])
+    if top.chance < CHANCE and "bright" not in galaxies:
+        real = spelled(-top.at, fainter=False)
+        return [
+            f"The galaxies start abruptly at {real}. If brighter ones were left out, give --bright-limit {real}."
+        ]
+    return []
+
+
+def check_rounding(survey: Survey, cuts: Mapping[str, Any]) -> None:
+    """Stop if magnitudes are so coarsely rounded that the limit is off by enough to bias the fit by its error.
+
+    A catalogue cut on rounded values really ends half a step beyond the last of them.
+    """
+    if "mag" not in cuts or survey.mag_faint.ndim:
+        return
+    size, limit = len(survey.mag), float(survey.mag_faint)
+    some = thin(size)
+    values, counts = np.unique(pick(survey.mag, some).round(4), return_counts=True)
+    # A last value with half the galaxies of the one before was cut before it was rounded, which is harmless.
+    if len(values) < 3 or counts[-2] < 50 or counts[-1] < 0.75 * counts[-2]:
+        return
+    step = values[-1] - values[-2]
+    real = values[-1] + step / 2
+    misplaced = abs(real - limit) / step * counts[-1] * size / len(some)
+    if misplaced > 2 * math.sqrt(size) and limit - values[-1] < step:  # then the bias is about one error
+        raise InputError(
+            f"The magnitudes are rounded to {step:.2g} and {counts[-1] / len(some):.1%} of them are {values[-1]:g}, so "
+            f"the catalogue really ends at {real:g}, not {limit:g}, which would bias the fit. Give --mag-limit {real:g}."
+        )

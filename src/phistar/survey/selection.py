@@ -1,0 +1,186 @@
+"""From rows of a catalogue to galaxies with windows, counting every row that is left out."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phistar.models.data.sample import ROUNDING
+from phistar.numerics.arrays import Bools, Floats
+from phistar.survey.cosmology import LIGHT_SPEED, LineOfSight
+
+# How far, relatively, a value may lie beyond a limit and still be at it: 17.6 is 17.6000004 in float32.
+SLACK = float(np.finfo(np.float32).eps)
+AB_ZERO = 8.9  # the magnitude of 1 Jy
+FILL = 1e19  # fill values such as 1e20 and 1e30 lie above this
+NOUNS = {"z": "redshift", "cz": "velocity", "distance": "distance", "mag": "magnitude", "flux": "flux"}
+_NINES = np.array([10.0**whole - 10.0**-decimals for whole in range(1, 10) for decimals in range(6)])
+
+
+def nines(values: Floats, least: float, sure: float) -> Bools:
+    """Where values are placeholders such as 9.9999, 99 or 9999.
+
+    Those from `sure` up always are. Those from `least` up could be measurements, and count only where they
+    repeat far more often than their neighbours.
+    """
+    found = np.zeros(len(values), bool)
+    large = np.flatnonzero((values >= least * (1 - SLACK)) & (values < np.inf))
+    candidates = values[large]
+    nearest = _NINES[np.searchsorted(_NINES[:-1] * (1 + SLACK), candidates)]
+    # In float32 the longest runs of nines round up, but a round number is a measurement.
+    hit = (np.abs(candidates - nearest) <= SLACK * nearest) & (candidates % 10 != 0)
+    for value, count in zip(*np.unique(candidates[hit], return_counts=True), strict=True):
+        if value < sure * (1 - SLACK):
+            if count < 3:
+                continue
+            distinct, repeats = np.unique(values[values != value], return_counts=True)
+            at = int(np.searchsorted(distinct, value))
+            if count <= 2 * repeats[max(at - 10, 0) : at + 10].max(initial=1):
+                continue
+        found[large[candidates == value]] = True
+    return found
+
+
+def placeholders(kind: str, values: Floats) -> Bools:
+    """Where a column of this kind holds a stand-in for a missing value."""
+    match kind:
+        case "mag":
+            return (values <= -9) | (values >= 50) | np.isin(values, (0, -1))
+        case "k_correction":
+            return (values <= -9) | (values >= 9)
+        case "z":
+            return (values <= -0.9) | (values >= 90) | nines(values, 9, 9.99)
+        case "cz":
+            return (values <= -999) | nines(values, 999, 99999)
+        case "limit":
+            return (values <= -9) | (values >= FILL) | nines(values, 9999, 9999)
+        case "weight":
+            return (values <= -9) | (values >= FILL) | nines(values, 99, 99)
+    return (values <= -9) | (values >= FILL) | nines(values, 99, 9999)
+
+
+def within(values: Floats, low: Any, high: Any) -> Bools:
+    """Inclusive limits, up to the rounding of single precision."""
+    inside: Bools = (values >= low - SLACK * np.abs(low)) & (values <= high + SLACK * np.abs(high))
+    return inside
+
+
+@dataclass
+class Selection:
+    """The cuts of one catalogue.
+
+    Attributes:
+        sight: The line of sight, with the ranges.
+        place: "z", "cz" or "distance".
+        light: "mag" or "flux".
+        scales: What brings each numeric column to its standard unit.
+        limits: Those of "faint" and "bright" that are numbers, in mag or Jy.
+        dropped: The rows left out so far, by the first reason that applied.
+    """
+
+    sight: LineOfSight
+    place: str
+    light: str
+    scales: dict[str, float]
+    limits: dict[str, float]
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    def magnitude(self, values: Any) -> Any:
+        """Measurements or limits as magnitudes."""
+        return values if self.light == "mag" else AB_ZERO - 2.5 * np.log10(values)
+
+    def converted(self, chunk: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """A chunk in the standard units."""
+        scaled = {key: scale for key, scale in self.scales.items() if scale != 1 and key in chunk}
+        return {**chunk, **{key: chunk[key] * scale for key, scale in scaled.items()}}
+
+    def apply(self, chunk: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """Return the galaxies of a chunk: its columns, and "abs_mag", "abs_faint" and perhaps "abs_bright".
+
+        "place" comes back as a redshift or Mpc, and "light", "faint" and "bright" as magnitudes.
+        """
+        # Placeholders are recognised as the file has them, before any change of unit.
+        rows = self.converted(chunk)
+        rows["place"] = rows["place"] / LIGHT_SPEED if self.place == "cz" else rows["place"]
+        with np.errstate(invalid="ignore"):
+            rows = self._keep(rows, self._valid(chunk) | self._placed(rows) | self._observable(rows))
+        rows["place"] = np.clip(rows["place"], self.sight.near, self.sight.far)
+        with np.errstate(divide="ignore"):
+            rows |= {key: self.magnitude(rows[key]) for key in ("light", "faint", "bright") if key in rows}
+        limits = {key: self.magnitude(value) for key, value in self.limits.items()} | rows
+        rows["light"] = np.clip(rows["light"], limits.get("bright"), limits["faint"])
+
+        offset = self.sight.offset(rows["place"]) + rows.get("k_correction", 0.0)
+        brightest, faintest = self.sight.abs_range
+        mag = rows["light"] - offset
+        faint = np.minimum(limits["faint"] - offset, faintest)
+        bright = np.maximum(limits.get("bright", -np.inf) - offset, brightest)
+        rows |= {"abs_mag": np.clip(mag, bright, faint), "abs_faint": faint}
+        if "bright" in limits or brightest > -np.inf:
+            rows["abs_bright"] = bright
+        rules = {
+            "outside the absolute-magnitude range": (mag >= brightest - ROUNDING)
+            & (mag <= faintest + ROUNDING),
+            "window of zero width": bright + ROUNDING < faint,
+        }
+        return self._keep(rows, rules)
+
+    def _valid(self, rows: Mapping[str, NDArray[Any]]) -> dict[str, Bools]:
+        kinds = {
+            "place": (self.place, NOUNS[self.place]),
+            "light": (self.light, NOUNS[self.light]),
+            "faint": (self.light, "limit"),
+            "bright": (self.light, "bright limit"),
+            "k_correction": ("k_correction", "K-correction"),
+            "weight": ("weight", "weight"),
+        }
+        rules = {}
+        for key, (kind, noun) in kinds.items():
+            if key not in rows:
+                continue
+            values = rows[key]
+            unlimited = key == "bright" and values == (-np.inf if kind == "mag" else np.inf)
+            rules[f"{noun} missing"] = np.isfinite(values) | unlimited
+            repeats = key in ("faint", "bright") and kind == "flux"  # as limits do by nature
+            rules[f"{noun} is a placeholder"] = (
+                ~placeholders("limit" if repeats else kind, values) | unlimited
+            )
+            if kind not in ("mag", "k_correction"):
+                rules[f"{noun} zero or negative"] = values > 0
+        return rules
+
+    def _placed(self, rows: Mapping[str, NDArray[Any]]) -> dict[str, Bools]:
+        rules = {}
+        if "field" in rows:
+            rules["field missing"] = rows["field"] >= 0
+        if "ra" in rows:
+            rules["position missing"] = (
+                (rows["ra"] >= -180) & (rows["ra"] <= 360) & (np.abs(rows["dec"]) <= 90)
+            )
+        return rules
+
+    def _observable(self, rows: Mapping[str, NDArray[Any]]) -> dict[str, Bools]:
+        noun = "distance" if self.place == "distance" else "redshift"
+        rules = {f"outside the {noun} range": within(rows["place"], self.sight.near, self.sight.far)}
+        sign = 1 if self.light == "mag" else -1  # so that larger is fainter
+        limits: dict[str, Any] = {**self.limits, **rows}
+        light = sign * rows["light"]
+        rules["fainter than the limit"] = within(light, -np.inf, sign * limits["faint"])
+        if "bright" in limits:
+            rules["brighter than the bright limit"] = within(light, sign * limits["bright"], np.inf)
+        return rules
+
+    def _keep(self, rows: dict[str, NDArray[Any]], rules: dict[str, Bools]) -> dict[str, NDArray[Any]]:
+        keep = np.ones(len(rows["place"]), bool)
+        left = len(keep)
+        for reason, good in rules.items():
+            keep &= good
+            before, left = left, int(np.count_nonzero(keep))
+            self.dropped[reason] += before - left
+        if left == len(keep):
+            return rows
+        index = np.flatnonzero(keep)
+        return {key: values[index] for key, values in rows.items()}
