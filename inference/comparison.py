@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from phistar.inference.criteria import akaike_weights
-from phistar.inference.result import Fit
+from phistar.inference.records import Calibration
+from phistar.inference.result import JointFit, LuminosityFit, StepsFit, VarianceFit
 from phistar.models.data.sample import Origin
 from phistar.presentable import Result
 
@@ -33,13 +33,13 @@ class Comparison(Result):
         posteriors: ArviZ trees by model name, and "joint", if asked for. They are saved apart.
     """
 
-    fits: dict[str, Fit]
+    fits: dict[str, LuminosityFit]
     origin: Origin
     weighted: bool = False
     checks: "CrossChecks | None" = None
-    variance: Fit | None = None
-    joint: Fit | None = None
-    calibration: dict[str, Any] | None = None
+    variance: VarianceFit | None = None
+    joint: JointFit | None = None
+    calibration: Calibration | None = None
     posteriors: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -59,10 +59,13 @@ class Comparison(Result):
     @property
     def paper(self) -> dict[str, float] | None:
         """Eqs. 53, 61 and 62 of Takeuchi (2000), which count K parameters for K steps."""
-        if not {"schechter", "stepwise"} <= set(self.ranked):
+        if not (
+            {"schechter", "stepwise"} <= {*self.ranked}
+            and isinstance(steps := self.fits["stepwise"], StepsFit)
+        ):
             return None
-        sty, eep = self.fits["schechter"].aic, self.fits["stepwise"].aic_eep
-        return {"bins": self.fits["stepwise"].bins, "aic_sty": sty, "aic_eep": eep, "delta_aic": sty - eep}
+        sty, eep = self.fits["schechter"].aic, steps.aic_eep
+        return {"bins": steps.bins, "aic_sty": sty, "aic_eep": eep, "delta_aic": sty - eep}
 
     @property
     def verdict(self) -> str:
@@ -87,15 +90,14 @@ class Comparison(Result):
         """`table` as plain dictionaries."""
         order = [*self.ranked, *(name for name in self.fits if name not in self.ranked)]
         aic = np.array([self.fits[name].aic if name in self.ranked else np.nan for name in order])
-        rows = {}
-        for name, delta, weight in zip(order, aic - aic[0], akaike_weights(aic), strict=True):
+        odds, rows = np.exp((aic[0] - aic) / 2), {}  # Akaike's weights are these, scaled to add up to 1
+        for name, delta, weight in zip(order, aic - aic[0], odds / (np.nansum(odds) or 1), strict=True):
             fit = self.fits[name]
             rows[name] = {key: getattr(fit, key) for key in ("status", "n_params", "log_likelihood", "aic")}
             rows[name] |= {"delta_aic": float(delta), "weight": float(weight), "bic": fit.bic}
-            if "goodness_of_fit" in fit.details:
+            if fit.goodness_of_fit:
                 rows[name]["p_value"] = fit.goodness_of_fit["p_value"]
-            loo = fit.details.get("loo", {})
-            rows[name] |= {key: loo[key] for key in _LOO_COLUMNS if key in loo}
+            rows[name] |= {key: value for key, value in (fit.loo or {}).items() if key in _LOO_COLUMNS}
         return rows
 
     @property

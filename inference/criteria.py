@@ -1,82 +1,67 @@
-"""Information criteria, and the assembly of a luminosity function's `Fit`."""
+"""What the fits of all luminosity functions share: their errors under weights, information criteria and conditions."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from phistar.errors import InputError
-from phistar.inference.result import Fit
+from phistar.inference.result import LuminosityFit
 from phistar.models.data.sample import Sample
-from phistar.models.model import Model
 from phistar.numerics.arrays import Floats
 from phistar.numerics.devices import device_name
 
+F = TypeVar("F", bound=LuminosityFit)
 
-def split_like(params: dict[str, Any], vector: Floats) -> dict[str, Any]:
-    """Cut a vector into the names and shapes of `params`."""
-    parts = np.split(vector, np.cumsum([np.size(value) for value in params.values()])[:-1])
+
+def sandwich(inverse_hessian: Floats, score_variance: Floats) -> tuple[Floats, float]:
+    """The covariance J^-1 V J^-1 of a fit with unequal weights, and tr(J^-1 V), which AIC counts as parameters."""
+    ratio = inverse_hessian @ score_variance
+    return ratio @ inverse_hessian, float(np.trace(ratio))
+
+
+def errors_of(params: dict[str, Any], covariance: Floats) -> dict[str, Any]:
+    """The standard errors, with the names and shapes of `params`."""
+    errors = np.sqrt(np.maximum(np.diag(covariance), 0))
+    parts = np.split(errors, np.cumsum([np.size(value) for value in params.values()])[:-1])
     return {
         name: part if np.ndim(params[name]) else part.item() for name, part in zip(params, parts, strict=True)
     }
 
 
-def make_fit(
-    model: Model,
-    sample: Sample,
-    *,
-    status: str,
-    params: dict[str, Any],
-    covariance: Floats,
-    log_likelihood: float,
-    n_params: int,
-    penalty: float,
-    notes: Sequence[str],
-    details: dict[str, Any],
-) -> Fit:
-    """`penalty` is `n_params`, or with unequal weights tr(J^-1 V), for which no BIC is defined."""
-    extent = {"mag_range": [float(sample.low.mag), float(sample.high.mag)], "mean_mag": sample.mean_mag}
-    return Fit(
-        model=model,
-        status=status,
-        params=params,
-        errors=split_like(params, np.sqrt(np.maximum(np.diag(covariance), 0))),
-        covariance=covariance,
-        log_likelihood=log_likelihood,
-        n_params=n_params,
-        aic=2 * (penalty - log_likelihood),
+def make_fit(kind: type[F], sample: Sample, **found: Any) -> F:
+    """Complete what a search `found` with the errors, the criteria and a description of the sample."""
+    log_likelihood, n_params = found["log_likelihood"], found["n_params"]
+    return kind(
+        **found,
+        errors=errors_of(found["params"], found["covariance"]),
+        aic=2 * (found["penalty"] - log_likelihood),
         bic=np.nan if sample.weighted else n_params * float(np.log(len(sample))) - 2 * log_likelihood,
         n_data=len(sample),
         device=device_name(),
-        notes=tuple(notes),
-        details={**details, **extent, "penalty": float(penalty)},
+        origin=sample.origin,
         data=sample,
+        mag_range=[float(sample.low.mag), float(sample.high.mag)],
+        mean_mag=sample.mean_mag,
+        weighted=sample.weighted,
+        mag_error=sample.mag_error,
     )
 
 
-def akaike_weights(aic: Floats) -> Floats:
-    """Each model's share of the evidence. A NaN takes no share."""
-    if np.isnan(aic).all():
-        return aic
-    relative = np.exp((np.nanmin(aic) - aic) / 2)
-    weights: Floats = relative / np.nansum(relative)
-    return weights
+def require_fit(fit: object, purpose: str, *, converged: bool = False, by_galaxy: bool = False) -> Sample:
+    """Return the sample behind the fit of a luminosity function, if the fit suits this `purpose`.
 
-
-def sample_of(fit: Fit, purpose: str) -> Sample:
-    """The sample behind a fit, for further work on it."""
-    if not isinstance(fit, Fit) or not isinstance(fit.data, Sample):
+    Work that goes `by_galaxy` needs an ln L that is a sum over galaxies, and nothing else.
+    """
+    if not isinstance(fit, LuminosityFit):
+        raise InputError(f"{purpose} needs the fit of a luminosity function, not a {type(fit).__name__}.")
+    sample, model = fit.sample(purpose), fit.model
+    if by_galaxy and (model.has_own_likelihood or not model.conditional):
         raise InputError(
-            f"{purpose} needs the fit of a luminosity function with its sample. A loaded fit has none."
+            f"{purpose} needs the usual sum over galaxies, but {model.name} has a likelihood of its own."
         )
-    return fit.data
-
-
-def require_converged(fit: Fit, purpose: str) -> None:
-    if fit.status != "converged":
-        raise InputError(
-            f"{purpose} needs a converged fit, but the status of {fit.model.name} is {fit.status}."
-        )
+    if converged and fit.status != "converged":
+        raise InputError(f"{purpose} needs a converged fit, but the status of {model.name} is {fit.status}.")
+    return sample
 
 
 def require_unweighted(sample: Sample, purpose: str) -> None:

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from phistar.errors import InputError
 from phistar.inference.nonparametric.bins import Binned, choose_edges
 from phistar.inference.nonparametric.c_minus import c_minus
 from phistar.inference.nonparametric.vmax import describe_test, volume_checks
-from phistar.models.data.sample import Sample
+from phistar.models.data.sample import Sample, require_sample
 from phistar.numerics.arrays import Floats
 
 
@@ -46,14 +45,10 @@ def cross_checks(sample: Sample, edges: Any = None) -> CrossChecks:
     """Estimate the luminosity function by 1/Vmax and by C-minus, and test V/Vmax.
 
     Args:
-        sample: Without a `survey`, it gets C-minus only.
+        sample: One made from absolute magnitudes has no distances, and gets C-minus only.
         edges: Rising absolute magnitudes. By default the bins are 0.5 mag wide, or 0.25 from 10,000 galaxies.
     """
-    if not isinstance(sample, Sample):
-        raise InputError(
-            f"cross_checks needs a Sample, such as read_catalog gives, not {type(sample).__name__}."
-        )
-    edges = choose_edges(sample, edges)
+    edges = choose_edges(require_sample("cross_checks", sample), edges)
     product, notes = c_minus(sample, edges), []
     if not product.converged:
         notes.append(
@@ -64,15 +59,14 @@ def cross_checks(sample: Sample, edges: Any = None) -> CrossChecks:
             f"C-minus leaves out {product.cut_off} of {len(sample)} galaxies: their windows do not tie their "
             "density to the others'."
         )
-    vmax, area, mean, error, verdict = None, None, np.nan, np.nan, ""
-    if sample.survey is not None:
-        area = sample.survey.area
-        vmax, mean, error, left_out = volume_checks(sample, sample.survey, edges)
-        vmax, verdict = vmax.as_shape() if area is None else vmax.scaled(1 / area), describe_test(mean, error)
+    vmax, mean, error, verdict = None, np.nan, np.nan, ""
+    if sample.placement is not None:
+        vmax, mean, error, left_out = volume_checks(sample, sample.placement, edges)
+        vmax, verdict = vmax if sample.area else vmax.as_shape(), describe_test(mean, error)
         if left_out:
             notes.append(
-                f"1/Vmax leaves out {left_out} of {len(sample)} galaxies, at magnitudes that part of the survey "
-                "could not have seen at any distance."
+                f"1/Vmax and V/Vmax leave out {left_out} of {len(sample)} galaxies, which another limit or "
+                "K-correction of their field would have hidden, or which lie at the very edge of the survey."
             )
     if sample.mag_error:
         notes.append(
@@ -84,7 +78,7 @@ def cross_checks(sample: Sample, edges: Any = None) -> CrossChecks:
         magnitudes=product.magnitudes,
         cumulative=product.cumulative,
         vmax=vmax,
-        vmax_is_density=area is not None,
+        vmax_is_density=sample.area is not None,
         v_over_vmax=mean,
         v_over_vmax_error=error,
         verdict=verdict,

@@ -21,6 +21,16 @@ class Model(eqx.Module):
         """The name in tables and JSON: the class's, in snake case."""
         return self.class_name()
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords that make this model again when a saved result is loaded."""
+        return {}
+
+    @property
+    def has_own_likelihood(self) -> bool:
+        """Whether a user's subclass has replaced `log_likelihood`."""
+        return not type(self).log_likelihood.__module__.startswith("phistar.")
+
     def __hash__(self) -> int:
         """`jax.jit(model.log_likelihood)` needs a hash, which arrays such as bin edges lack."""
         return hash(type(self))

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
+from phistar.inference.records import Diagnosis
 from phistar.inference.result import Fit
-from phistar.models.forms.luminosity_function import Curve
 from phistar.numerics.arrays import Floats
 
 R_HAT, ESS = 1.01, 400
@@ -48,7 +48,7 @@ def find_problems(
     summary, problems = summarise(reported), []
     # Steps with one occupied bin have nothing to report.
     r_hat, ess = np.r_[1.0, column_of(summary, "r_hat")], np.r_[np.inf, column_of(summary, "ess_bulk")]
-    if fit.status != "converged" and isinstance(fit.model, Curve):
+    if not fit.is_measurement:
         problems.append(
             f"The fit's status is {fit.status}, so the posterior depends on the priors. Prefer a simpler model."
         )
@@ -67,7 +67,7 @@ def find_problems(
     return problems
 
 
-def diagnose(tree: xr.DataTree) -> dict[str, Any]:
+def diagnose(tree: xr.DataTree) -> Diagnosis:
     """Each parameter's mean, sd, central 68% interval, R-hat and bulk ESS, and any problems in words."""
     return {
         "summary": summarise({str(name): v.to_numpy() for name, v in tree["posterior"].data_vars.items()}),

@@ -15,14 +15,14 @@ from arviz_base import from_dict
 from arviz_stats import loo as psis_loo
 
 from phistar.inference.bayes.predictive import thinned
-from phistar.inference.density.estimate import curve_of
-from phistar.inference.result import Fit
-from phistar.inference.smooth.fitting import resume
-from phistar.inference.steps.fitting import constrained_count
+from phistar.inference.records import Loo
+from phistar.inference.result import LuminosityFit, StepsFit
+from phistar.inference.smooth.search import Search
 from phistar.models.data.sample import Sample
-from phistar.models.forms.luminosity_function import Curve
-from phistar.models.forms.stepwise import Stepwise
-from phistar.models.likelihood.summary import LEVELS, Block, galaxy_block
+from phistar.models.forms.shape import Shape
+from phistar.models.forms.stepwise import just_inside
+from phistar.models.likelihood.summary import LEVELS, plain_sum
+from phistar.models.likelihood.terms import Block
 from phistar.numerics.arrays import Array, Floats, padded, slices
 from phistar.numerics.compiling import compiled
 from phistar.numerics.devices import concurrently, map_batch, random_numbers
@@ -33,35 +33,37 @@ _DRAWS = 250  # at once
 
 
 @compiled
-def _pointwise(curve: Curve, vectors: Array, mesh: Mesh, block: Block) -> Array:
-    return map_batch(lambda x: curve.log_densities(curve.unpack(x), mesh, block), vectors)
+def _pointwise(shape: Shape, vectors: Array, mesh: Mesh, block: Block) -> Array:
+    return map_batch(lambda x: block.pointwise(shape, shape.unpack(x), mesh), vectors)
 
 
-def _at_maximum(fit: Fit, sample: Sample) -> tuple[Floats, Floats]:
+def _at_maximum(fit: LuminosityFit, sample: Sample) -> tuple[Floats, Floats]:
     """Each galaxy's ln L, and its variance under the fit's covariance."""
-    if isinstance(fit.model, Stepwise):
-        block = galaxy_block(sample.galaxies(), sample.two_limits)
-        values = _pointwise(fit.model, fit.model.pack(fit.params)[1][None], sample.fine_mesh, block)[0]
-        own = fit.model.own_bins(sample)
-        return np.asarray(values), 1 / np.maximum(fit.counts[own], 1) - 1 / len(sample)
-    search, x = resume(fit, "LOO")
-    size = len(fit.covariance)
+    if isinstance(fit, StepsFit):
+        block = plain_sum(just_inside(sample.galaxies()), sample.two_limits)
+        values = _pointwise(fit.model, fit.model.pack(fit.params)[1][None], LEVELS[0].mesh(sample), block)[0]
+        own = fit.counts[fit.model.bin_of(block.points.mag)]
+        return np.asarray(values), 1 / np.maximum(own, 1) - 1 / len(sample)
+    (search, x), size = Search.behind(fit, "LOO"), len(fit.covariance)
 
     def with_variance(_: Floats, values: Floats, scores: Floats) -> tuple[Floats, Floats]:
         return values, ((scores[:, :size] @ fit.covariance) * scores[:, :size]).sum(1)
 
-    parts = search.scores(x, fit.level, with_variance)
-    values, variances = np.concatenate(parts, axis=1)
+    values, variances = np.concatenate(search.scores(x, with_variance), axis=1)
     return values, variances
 
 
-def loo(fit: Fit, tree: xr.DataTree, seed: int) -> tuple[dict[str, Any], Floats]:
-    """elpd_loo with its standard error, p_loo and the Pareto-k check; and each galaxy's elpd."""
-    sample, size = fit.data, fit.n_data
-    if constrained_count(fit) < size:
-        return {
-            "problems": ["LOO is undefined: the steps predict nothing for galaxies in unconstrained bins."]
-        }, np.zeros(0)
+def loo(fit: LuminosityFit, tree: xr.DataTree, seed: int) -> tuple[Loo, Floats, list[str]]:
+    """elpd_loo with its standard error, p_loo and the Pareto-k check; each galaxy's elpd; and problems in words."""
+    sample, size = fit.sample("LOO"), fit.n_data
+    if fit.model.has_own_likelihood:
+        return {}, np.zeros(0), ["LOO is undefined: a likelihood of your own has no term for each galaxy."]
+    if fit.measured_sample(sample) is not sample:
+        return (
+            {},
+            np.zeros(0),
+            ["LOO is undefined: the steps predict nothing for galaxies in unconstrained bins."],
+        )
     values, variances = _at_maximum(fit, sample)
     chosen, stands_for = np.arange(size), np.ones(size)
     if size > SUBSAMPLE:
@@ -71,13 +73,14 @@ def loo(fit: Fit, tree: xr.DataTree, seed: int) -> tuple[dict[str, Any], Floats]
         stands_for = np.repeat([1.0, (size - half) / half], half)
 
     totals = tree["sample_stats"]["total_log_likelihood"].to_numpy()
-    curve, vectors = curve_of(fit).pack(thinned(tree, totals.size))
-    curve, mesh = curve.observed(sample), LEVELS[fit.details.get("level", 0)].mesh(sample)
-    block = jax.tree.map(
-        lambda leaf: padded(leaf, SUBSAMPLE), galaxy_block(sample.galaxies(chosen), sample.two_limits)
+    shape, vectors = fit.model.observed(sample.mag_error), fit.model.pack(thinned(tree, totals.size))[1]
+    mesh, block = (
+        LEVELS[fit.level].mesh(sample),
+        plain_sum(just_inside(sample.galaxies(chosen)), sample.two_limits),
     )
+    block = jax.tree.map(lambda leaf: padded(leaf, SUBSAMPLE), block)
     parts = concurrently(
-        lambda part: _pointwise(curve, padded(vectors[part], _DRAWS, rows=True), mesh, block),
+        lambda part: _pointwise(shape, padded(vectors[part], _DRAWS, rows=True), mesh, block),
         list(slices(len(vectors), _DRAWS)),
         "LOO",
     )
@@ -101,18 +104,12 @@ def loo(fit: Fit, tree: xr.DataTree, seed: int) -> tuple[dict[str, Any], Floats]
     each = values - variances
     each[chosen] = exact
     unreliable = int(np.sum(~(pareto_k <= good_k)))
-    problems = [
-        f"LOO is unreliable: {unreliable} of the galaxies weigh so much that Pareto k exceeds {good_k:.2f}. Rely on AIC."
-    ]
-    return {
-        "elpd_loo": elpd,
-        "elpd_se": float(np.sqrt(size) * each.std()),
-        "p_loo": fitted - elpd,
-        "pareto_k": float(pareto_k.max()),
-        "unreliable": unreliable,
-        "subsample": len(chosen),
-        "problems": problems if unreliable else [],
-    }, each
+    problem = (
+        f"LOO is unreliable: {unreliable} of the galaxies weigh so much that Pareto k exceeds {good_k:.2f}."
+    )
+    summary = Loo(elpd_loo=elpd, elpd_se=float(np.sqrt(size) * each.std()), p_loo=fitted - elpd)
+    summary |= Loo(pareto_k=float(pareto_k.max()), unreliable=unreliable, subsample=len(chosen))
+    return summary, each, [f"{problem} Rely on AIC."] if unreliable else []
 
 
 def _quiet_loo(tree: xr.DataTree) -> Any:

@@ -11,20 +11,17 @@ from arviz_base import from_dict
 from phistar.errors import InputError, whole_number
 from phistar.inference.bayes import nuts
 from phistar.inference.bayes.diagnostics import column_of, find_problems, summarise
+from phistar.inference.bayes.refitting import remember
 from phistar.inference.bayes.targets import make_target
-from phistar.inference.density.normalisation import log_scales
+from phistar.inference.density.normalisation import Normalisation
 from phistar.inference.fit import fit as maximise
-from phistar.inference.result import Fit
-from phistar.inference.smooth.fitting import form_search, spline_search
-from phistar.models.data.sample import Sample
-from phistar.models.forms.joint import Joint
-from phistar.models.forms.parametric import Form
-from phistar.models.forms.spline import Spline
-from phistar.models.forms.stepwise import Stepwise
+from phistar.inference.result import Fit, LuminosityFit, StepsFit, VarianceFit
+from phistar.inference.smooth.assessment import PROBLEMS
+from phistar.inference.smooth.search import Search
 from phistar.models.likelihood.cosmic_variance import CosmicVariance
 from phistar.models.likelihood.summary import LEVELS
 from phistar.models.model import Model
-from phistar.numerics.arrays import Floats
+from phistar.numerics.arrays import Floats, slices, standard_size
 from phistar.numerics.compiling import compiled
 from phistar.numerics.devices import Device, device_name, random_key, random_numbers, running_on
 
@@ -73,7 +70,7 @@ def sample_fit(
     chains, warmup = whole_number("chains", chains, 2, 256), whole_number("warmup", warmup, 50, 10**6)
     draws = whole_number("draws", draws, max(20, chains), MAX_NUMBERS // (chains * (len(fit.covariance) + 8)))
     key, problems = random_key(seed), []
-    for level in range(fit.details.get("level", 0), len(LEVELS)):
+    for level in range(getattr(fit, "level", 0), len(LEVELS)):
         target = make_target(fit, level)
         chosen = nuts.choose_priors(target, priors)
         for careful in [True] if target.precision is None else [False, True]:
@@ -85,26 +82,22 @@ def sample_fit(
         if not np.isfinite(stats["lp"]).any():
             raise InputError(f"The priors leave no room where the likelihood of {fit.model.name} is defined.")
         if level + 1 == len(LEVELS):
-            problems.append(
-                "ln L did not settle as its integrals were refined. Declare the form's breakpoints."
-            )
-        elif _accurate(fit, values, level):
+            problems.append(PROBLEMS["inaccurate"])
+        elif not isinstance(fit, LuminosityFit) or fit.stepped or _accurate(fit, values, level):
             break
 
-    if "density" in fit.details:  # the count's own error is independent of the shape's
-        noise = fit.density["count_error"] * random_numbers(seed).standard_normal((chains, draws))
-        values["phi_star"] = fit.params["phi_star"] * np.exp(log_scales(fit, values) + noise)
+    if isinstance(fit, LuminosityFit) and fit.density and "phi_star" not in values:
+        values["phi_star"] = _draw_phi_star(fit, values, seed)
     groups = {"posterior": values, "sample_stats": stats}
     dims, coords = {name: [axis] for name, (axis, _) in target.dims.items()}, dict(target.dims.values())
-    if isinstance(fit.model, CosmicVariance):
-        groups["log_likelihood"] = {
-            "fields": np.asarray(_pointwise(fit.model, values, target.likelihood.fields))[..., : fit.n_data]
-        }
+    if isinstance(fit, VarianceFit) and fit.data is not None:
+        pointwise = _pointwise(CosmicVariance(), values, fit.data.padded(standard_size(fit.n_data, 64)))
+        groups["log_likelihood"] = {"fields": np.asarray(pointwise)[..., : fit.n_data]}
         dims["fields"] = ["field"]
     tree: xr.DataTree = from_dict(groups, dims=dims, coords=coords)
     best = {name: (dims.get(name, []), value) for name, value in fit.params.items()}
     best |= {name: ([], getattr(fit, name)) for name in ("log_likelihood", "n_params", "aic", "bic")}
-    if isinstance(fit.model, Stepwise):
+    if isinstance(fit, StepsFit):
         best["edges"] = (["edge"], fit.edges)
     tree["best_fit"] = xr.Dataset(best, coords=coords, attrs={"status": fit.status})
     tree.attrs.update(
@@ -121,8 +114,7 @@ def sample_fit(
         priors=json.dumps({name: _describe(prior) for name, prior in chosen.items()}),
     )
     tree.attrs["problems"] = json.dumps([*problems, *find_problems(fit, raw, values, stats["diverging"])])
-    if isinstance(fit.data, Sample):
-        fit.data.cached(("sampled", fit.model.name, fit.log_likelihood), lambda: fit.model)
+    remember(fit)
     return tree
 
 
@@ -141,17 +133,34 @@ def _describe(prior: Any) -> str:
     return f"{type(prior).__name__}({', '.join(f'{name}={word(getattr(prior, name))}' for name in names)})"
 
 
-def _accurate(fit: Fit, values: dict[str, Floats], level: int) -> bool:
-    """Whether the next level agrees with this one at the posterior's extremes, not only at the maximum."""
-    model = fit.model.form if isinstance(fit.model, Joint) else fit.model
-    if not isinstance(model, Form | Spline):
-        return True
-    search = (
-        form_search(model, fit.data)
-        if isinstance(model, Form)
-        else spline_search(model, fit.data, fit.params["ln_phi"])[0]
+def _draw_phi_star(fit: LuminosityFit, values: dict[str, Floats], seed: int) -> Floats:
+    """phi_star for each draw of the shape: what the count implies for that shape, scattered by the count's error."""
+    scale, (chains, length) = (
+        Normalisation.of(fit, fit.sample("A posterior")),
+        next(iter(values.values())).shape[:2],
     )
-    vectors = model.pack(values)[1].reshape(-1, len(search.low))
+    draws = {name: each.reshape(chains * length, *each.shape[2:]) for name, each in values.items()}
+    pieces = [{name: each[part] for name, each in draws.items()} for part in slices(chains * length, 1000)]
+    pieces.append({name: np.asarray(value)[None] for name, value in fit.params.items()})
+    expected = np.concatenate(
+        [fit.model.evaluate_draws(each, scale.nodes, fit.mag_error) @ scale.volumes for each in pieces]
+    )
+    noise, variance = np.zeros(chains * length), scale.count_error**2
+    if np.any(scale.count_covariance):  # part of the count's error then follows the shape
+        slopes = np.linalg.lstsq(np.nan_to_num(fit.covariance), scale.count_covariance, rcond=1e-12)[0]
+        noise = (
+            np.nan_to_num(np.column_stack([each - fit.params[name] for name, each in draws.items()])) @ slopes
+        )
+        variance = max(variance - slopes @ scale.count_covariance, 0.0)
+    noise += np.sqrt(variance) * random_numbers(seed).standard_normal(chains * length)
+    phi_star: Floats = fit.params["phi_star"] * expected[-1] / expected[:-1] * np.exp(noise)
+    return phi_star.reshape(chains, length)
+
+
+def _accurate(fit: LuminosityFit, values: dict[str, Floats], level: int) -> bool:
+    """Whether the next level agrees with this one at the posterior's extremes, not only at the maximum."""
+    search, x = Search.behind(fit, "A posterior")
+    vectors = fit.model.pack(values)[1].reshape(-1, len(x))
     extremes = vectors[
         np.unique(np.argsort(vectors, axis=0)[[len(vectors) // 200, -1 - len(vectors) // 200]])
     ]

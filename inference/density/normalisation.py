@@ -1,78 +1,149 @@
 """From a fitted shape to Mpc^-3 mag^-1: phi*, and the number and luminosity densities.
 
-phi(M) = 0.4 ln 10 x phi* x shape, with phi* such that the survey is expected to hold the galaxies that it does.
+phi(M) = 0.4 ln 10 x phi* x shape, with phi* such that the survey is expected to hold the galaxies that it does:
+
+    0.4 ln 10 x phi* = sum of a x count / sum of a x (count expected for the shape), over the fields
+
+Without cosmic variance every field has a = 1. With it, a crowded field is worth less than its count.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from phistar.errors import InputError
-from phistar.inference.density.estimate import AT_ONCE, curve_of, shape_at, shapes_at, variance_of
-from phistar.inference.result import Fit
-from phistar.inference.steps.fitting import constrained_count
-from phistar.inference.variance.fitting import fit_variance
-from phistar.models.data.fields import MIN_FIELDS, Fields
-from phistar.models.data.sample import Sample
-from phistar.models.forms.built_in import PER_MAG
-from phistar.models.forms.stepwise import Stepwise
-from phistar.models.likelihood.cosmic_variance import CosmicVariance
-from phistar.models.likelihood.counts import Exposure, integration_nodes
-from phistar.numerics.arrays import Floats, Params, as_floats, slices
+from phistar.inference.criteria import F
+from phistar.inference.density.field_scatter import field_scatter
+from phistar.inference.nonparametric.windows import RankedWindows
+from phistar.inference.records import Density
+from phistar.inference.result import LuminosityFit, VarianceFit
+from phistar.inference.variance.intervals import ONE_SIGMA
+from phistar.models.data.sample import Galaxies, Sample
+from phistar.models.forms.luminosity_function import PER_MAG
+from phistar.models.forms.stepwise import just_inside
+from phistar.models.likelihood.counts import Counts, counted_galaxies
+from phistar.numerics.arrays import Bools, Floats, as_floats
+from phistar.numerics.quadrature import integration_nodes
 
 
-def log_scales(fit: Fit, draws: Params) -> Floats:
-    """ln of phi* over the fit's, for other values of the shape's parameters with the axes (chain, draw)."""
-    exposure = _exposure(fit, fit.data)
+class Normalisation(NamedTuple):
+    """The factor that turns a fit's shape into phi, with what is known of the error of its logarithm.
 
-    def scale(params: Params) -> Floats:
-        expected = shapes_at(fit, params, exposure.nodes, fit.data) @ exposure.volumes.T
-        logarithm: Floats = np.log((1 / expected) @ exposure.weights.sum(0))
-        return logarithm
-
-    chains, length = next(iter(draws.values())).shape[:2]
-    pieces = [
-        {k: v[chain, part] for k, v in draws.items()}
-        for chain in range(chains)
-        for part in slices(length, AT_ONCE)
-    ]
-    best = scale({name: np.asarray(value)[None] for name, value in fit.params.items()})
-    return np.concatenate([scale(piece) for piece in pieces]).reshape(chains, length) - best
-
-
-def counted_fields(exposure: Exposure, expected: Floats, areas: Floats, names: tuple[str, ...]) -> Fields:
-    """Counts whose rate is the scale of phi, given the number `expected` per square degree at each depth.
-
-    Unequal weights or depths make a field's total noisier than its count, so the count is the effective one.
+    Attributes:
+        gradient: The derivatives of ln `value` in the fit's parameters.
+        count_error, poisson_error: The fractional error of the count, with any cosmic variance and without.
+        count_covariance: Of ln of the count with each parameter. Weights, and galaxies left uncounted, cause it.
+        variance: The fit of cosmic variance, if there are enough fields.
+        nodes, volumes: `value` is inversely proportional to the sum of `volumes` x the shape at the `nodes`.
     """
-    totals, squares = exposure.weights @ (1 / expected), exposure.squares @ expected**-2.0
-    counts = np.round(totals**2 / np.where(totals > 0, squares, 1.0))
-    per_galaxy = np.where(totals > 0, totals / np.maximum(counts, 1), totals.sum() / counts.sum())
-    return Fields.from_counts(counts, areas / per_galaxy, names=names)
+
+    value: float
+    gradient: Floats
+    count_error: float = 0.0
+    poisson_error: float = 0.0
+    count_covariance: Floats | float = 0.0
+    variance: VarianceFit | None = None
+    nodes: Floats = np.zeros(0)
+    volumes: Floats = np.zeros(0)
+
+    @classmethod
+    def of(cls, fit: LuminosityFit, sample: Sample) -> "Normalisation":
+        """From the counts in a sample that has an area."""
+
+        def measured(galaxies: Galaxies) -> Bools:
+            return fit.measures(just_inside(galaxies).mag)
+
+        keep = None if fit.measures(np.array(fit.model.breaks)).all() else measured
+        counts = Counts.of(sample, fit.model.breaks, keep)
+        phi, jacobian = fit.model.evaluate(fit.params, counts.nodes, sample.mag_error)
+        expected, variance, scatter = counts.expected(phi), None, 0.0
+        if not counts.totals.sum() * expected.sum() > 0:
+            return cls(np.nan, np.full(jacobian.shape[1], np.nan), np.nan, np.nan)
+        if len(expected) > 1 and sample.regions is not None:
+            slopes = (counts.volumes * phi) @ jacobian / np.maximum(counts.volumes @ phi, 1e-300)[:, None]
+            variance = field_scatter(
+                counts, sample.regions.names, expected, slopes, np.nan_to_num(fit.covariance)
+            )
+        if variance is not None and variance.status == "converged":  # at sigma_v = 0 there is nothing to add
+            scatter = variance.reml["sigma_v"] ** 2 * (
+                1 + variance.reml["sigma_v"] ** 2 / 2
+            )  # of the density
+        share = 1 / (
+            1 + scatter * expected / expected.sum() * counts.totals.sum() ** 2 / counts.squares.sum()
+        )
+        total, predicted = share @ counts.totals, share * expected / (share @ expected)
+
+        # Cosmic variance is measured from few fields, so Student's t widens the error in so far as it is from that.
+        poisson, cosmic = share**2 @ counts.squares / total**2, scatter * predicted @ predicted
+        freedom = (len(expected) - 1) * (1 + poisson / cosmic) ** 2 if cosmic else np.inf
+        error = float(np.sqrt(poisson + cosmic) * stdtrit(freedom, ONE_SIGMA))
+
+        covariance: Floats | float = 0.0
+        if fit.inverse_hessian is not None and (sample.weighted or not counts.complete):
+            score = _counted_score(sample, counts, phi, share) @ jacobian
+            covariance = np.nan_to_num(fit.inverse_hessian) @ score / total
+        volumes = np.bincount(counts.depth, share * counts.areas) @ counts.volumes
+        gradient = -(volumes * phi) @ jacobian / (volumes @ phi)
+        poisson = float(np.sqrt(counts.squares.sum()) / counts.totals.sum())
+        return cls(
+            float(total / (volumes @ phi)),
+            gradient,
+            error,
+            poisson,
+            covariance,
+            variance,
+            counts.nodes,
+            volumes,
+        )
+
+    @classmethod
+    def parameter_of(cls, fit: LuminosityFit) -> "Normalisation":
+        """For a fit whose likelihood has phi_star as a parameter."""
+        phi_star = fit.params["phi_star"]
+        return cls(PER_MAG * phi_star, (np.array(list(fit.params)) == "phi_star") / phi_star)
+
+    @classmethod
+    def stored_in(cls, fit: LuminosityFit) -> "Normalisation":
+        """As a fit that has phi_star keeps it, also once it is saved."""
+        if (density := fit.density) is None:
+            return cls.parameter_of(fit)
+        errors = density["count_error"], 0.0, density.get("count_covariance", 0.0)
+        return cls(PER_MAG * fit.params["phi_star"], density["gradient"], *errors)
+
+    def log_error(self, fit: LuminosityFit, slopes: Any) -> Any:
+        """The error of ln(`value` x something), from the derivatives of ln(something) along the last axis."""
+        # Steps without an error, and a sigma_v of 0, are not among the parameters that vary.
+        covariance = np.nan_to_num(fit.covariance) if fit.is_measurement else fit.covariance
+        slopes = slopes + self.gradient
+        variance = ((slopes @ covariance + 2 * self.count_covariance) * slopes).sum(-1) + self.count_error**2
+        return np.sqrt(np.maximum(variance, 0))
 
 
-def _exposure(fit: Fit, sample: Sample) -> Exposure:
-    assert sample.survey is not None
-    return Exposure.of(sample, sample.survey, curve_of(fit).breaks)
-
-
-def field_variance(fit: Fit, sample: Sample, expected: Floats | None = None) -> Fit | None:
-    """Cosmic variance from the fields' counts, if their areas are known and there are enough of them."""
-    regions = sample.regions
-    if sample.survey is None or regions is None or regions.areas is None or len(regions.names) < MIN_FIELDS:
-        return None
-    exposure = _exposure(fit, sample)
-    if expected is None:
-        expected = exposure.volumes @ shape_at(fit, exposure.nodes, sample)[0]
-    return fit_variance(CosmicVariance(), counted_fields(exposure, expected, regions.areas, regions.names))
+def _counted_score(sample: Sample, counts: Counts, phi: Floats, share: Floats) -> Floats:
+    """The sum over galaxies of weight x what each adds to the count x the gradient of its ln L in ln phi at the nodes."""
+    size, total = len(phi), np.zeros(len(phi))
+    ends = (
+        counts.nodes[0] - 0.423 * counts.widths[0] + np.cumsum(counts.widths)
+    )  # of the nodes' own stretches
+    for galaxies, field, counted in counted_galaxies(sample):
+        own = np.searchsorted(ends, galaxies.mag).clip(max=np.count_nonzero(counts.widths) - 1)
+        start, stop = (np.searchsorted(counts.nodes, limit) for limit in (galaxies.bright, galaxies.faint))
+        weight = galaxies.weight * counted * share[field]
+        windows = RankedWindows(own, np.minimum(start, own), np.maximum(stop, own + 1), weight, size)
+        inside = windows.inside(mass := phi * counts.widths)
+        weight = weight * (usable := inside > 1e-12 * mass.sum())
+        pull = windows.covering(weight / np.where(usable, inside, 1.0), windows.start)
+        total += np.bincount(own, weight, size) - mass * pull
+    return total
 
 
 def check_range(sample: Sample, density_range: Any) -> tuple[float, float]:
     """The magnitudes over which densities are quoted: by default, those of the galaxies."""
     if density_range is None:
         return float(sample.low.mag), float(sample.high.mag)
-    if sample.survey is None or sample.survey.area is None:
+    if sample.area is None:
         raise InputError("Densities need the survey's area: give --area, or leave out --density-range.")
     ends = as_floats("density_range", density_range)
     if ends.shape != (2,) or not sample.low.mag - 20 < ends.min() < ends.max() < sample.high.mag + 20:
@@ -83,52 +154,40 @@ def check_range(sample: Sample, density_range: Any) -> tuple[float, float]:
     return float(ends.min()), float(ends.max())
 
 
-def normalise(fit: Fit, sample: Sample, density_range: tuple[float, float]) -> Fit:
-    """Add phi* and `details["density"]` if the area is known. Errors include the shape's and the count's."""
-    if sample.survey is None or sample.survey.area is None or fit.status == "failed":
-        return fit
-    exposure, notes = _exposure(fit, sample), list(fit.notes)
-    phi, jacobian = shape_at(fit, exposure.nodes, sample)
-    expected, weights = exposure.volumes @ phi, exposure.weights.sum(0)
-    total = weights @ (1 / expected)
-    gradient = -((weights / expected**2 @ exposure.volumes) * phi) @ jacobian / total
-    poisson = float(np.sqrt(exposure.squares.sum(0) @ expected**-2.0) / total)
-    scale, count_error, included = total / sample.survey.area, poisson, False
-    variance = field_variance(fit, sample, expected)
-    if variance is not None and np.isfinite(variance.mean_rate_error):
-        scale, count_error, included = variance.mean_rate, variance.mean_rate_error / variance.mean_rate, True
-    low, high = density_range
-    if isinstance(fit.model, Stepwise):  # galaxies in unconstrained bins are not among those expected
-        scale *= constrained_count(fit) / len(sample)
-        measured = np.flatnonzero(fit.constrained)
-        low, high = np.clip(density_range, fit.edges[measured[0]], fit.edges[measured[-1] + 1]).tolist()
+def with_densities(fit: F, scale: Normalisation, density_range: tuple[float, float]) -> F:
+    """Add phi_star and `density`. Their errors include the shape's and the count's."""
+    (low, high), breaks = density_range, np.array(fit.model.breaks)
+    if fit.stepped:
+        measured = np.flatnonzero(fit.measures((breaks[1:] + breaks[:-1]) / 2))
+        low, high = np.clip(density_range, breaks[measured[0]], breaks[measured[-1] + 1]).tolist()
         if (low, high) != density_range:
-            notes.append(
-                f"The steps' densities cover only the constrained bins: M from {low:.2f} to {high:.2f}."
+            fit = fit.noting(
+                [f"The steps' densities cover only the constrained bins: M from {low:.2f} to {high:.2f}."]
             )
-    elif low < sample.low.mag or high > sample.high.mag:
-        notes.append("The densities extrapolate the fit beyond the magnitudes of the galaxies.")
+    elif low < fit.mag_range[0] or high > fit.mag_range[1]:
+        fit = fit.noting(["The densities extrapolate the fit beyond the magnitudes of the galaxies."])
+    nodes, widths = integration_nodes(low, max(high, low + 1e-9), fit.model.breaks)
+    phi, jacobian = fit.model.evaluate(fit.params, nodes)
 
-    def error(log_gradient: Floats, count: float = count_error) -> float:
-        return float(np.sqrt(variance_of(fit, log_gradient) + count**2))
+    def integral(terms: Floats) -> tuple[float, float]:
+        value = float(scale.value * terms.sum()) if low < high else np.nan
+        return value, value * float(scale.log_error(fit, terms @ jacobian / (terms.sum() or 1.0)))
 
-    density = {
-        "mag_range": [low, high],
-        "cosmic_variance": included,
-        "count_error": count_error,
-        "gradient": gradient,
-    }
-    nodes, widths = integration_nodes(low, max(high, low + 1e-9), curve_of(fit).breaks)
-    phi, jacobian = shape_at(fit, nodes)
-    for name, terms in ("number", widths * phi), ("luminosity", widths * phi * 10 ** (-0.4 * nodes)):
-        density[name] = value = float(scale * terms.sum()) if low < high else np.nan
-        density[f"{name}_error"] = value * error(gradient + terms @ jacobian / (terms.sum() or 1.0))
-    phi_star = float(scale / PER_MAG)
-    density["phi_star_poisson_error"] = phi_star * error(gradient, poisson)
-    return replace(
-        fit,
-        params={**fit.params, "phi_star": phi_star},
-        errors={**fit.errors, "phi_star": phi_star * error(gradient)},
-        notes=tuple(notes),
-        details={**fit.details, "density": density},
+    number, luminosity = integral(widths * phi), integral(widths * phi * 10 ** (-0.4 * nodes))
+    phi_star, poisson = scale.value / PER_MAG, scale._replace(count_error=scale.poisson_error)
+    density = Density(
+        mag_range=[low, high],
+        cosmic_variance=not fit.model.conditional or bool(scale.variance and scale.variance.is_measurement),
+        count_error=scale.count_error,
+        gradient=scale.gradient,
+        count_covariance=scale.count_covariance + np.zeros(len(scale.gradient)),
+        number=number[0],
+        number_error=number[1],
+        luminosity=luminosity[0],
+        luminosity_error=luminosity[1],
+        phi_star_poisson_error=phi_star * float(poisson.log_error(fit, 0.0))
+        if fit.model.conditional
+        else np.nan,
     )
+    errors = fit.errors | {"phi_star": phi_star * float(scale.log_error(fit, 0.0))}
+    return replace(fit, params=fit.params | {"phi_star": phi_star}, errors=errors, density=density)

@@ -8,16 +8,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from phistar.inference.criteria import sandwich
 from phistar.inference.nonparametric.bins import Binned, bin_index, per_magnitude
+from phistar.inference.nonparametric.windows import RankedWindows
 from phistar.models.data.sample import ROUNDING, Sample
-from phistar.numerics.arrays import Array, Bools, Floats, Ints, slices
+from phistar.numerics.arrays import Array, Bools, Floats, Ints, capacity, padded, slices, standard_size
+from phistar.numerics.compiling import compiled
+from phistar.numerics.components import connected_components
 
 CELLS = 256  # groups of magnitudes for Newton's steps and for the errors
 MAX_POINTS = 1000  # of the cumulative function
 MAX_STEPS = 200
-MAX_LINKS = 1000  # windows, end to end, from one galaxy to another
+MAX_CHAINS = (
+    4096  # of neighbours that see each other; windows that leave more tie hardly any galaxies together
+)
 TOLERANCE = 1e-7
 
 
@@ -31,75 +36,36 @@ class CMinus(NamedTuple):
     converged: bool
 
 
-class Windows(NamedTuple):
-    """Each galaxy's place among the `size` distinct magnitudes, and its window [start, stop) of them."""
-
-    own: Ints
-    start: Ints
-    stop: Ints
-    weight: Floats
-    size: int
-
-    def inside(self, mass: Floats) -> Floats:
-        """The mass in each window."""
-        cumulative = np.concatenate([[0.0], np.cumsum(mass)])
-        inside: Floats = cumulative[self.stop] - cumulative[self.start]
-        return inside
-
-    def covering(self, values: Floats, start: Ints) -> Floats:
-        """At each magnitude, the sum of `values` over the windows that hold it, if they began at `start`."""
-        change = np.bincount(self.stop, values, self.size + 1) - np.bincount(start, values, self.size + 1)
-        return np.cumsum(change[:0:-1], dtype=float)[::-1]  # from the faint end, where 1 / mass is smallest
-
-
-def _rank(sample: Sample) -> tuple[Floats, Windows, Ints]:
+def _rank(sample: Sample) -> tuple[Floats, RankedWindows, Ints]:
     """The distinct magnitudes, the windows, and their order in the sample: by limit, for locality in memory."""
     order = np.argsort(sample.abs_faint)
     mag, bright, faint, weight = sample.galaxies(order)
     distinct, own = np.unique(mag, return_inverse=True)
     start = np.searchsorted(distinct, bright - ROUNDING)
     stop = np.searchsorted(distinct, faint + ROUNDING, side="right")
-    return distinct, Windows(own, np.minimum(start, own), stop, np.array(weight), len(distinct)), order
+    return distinct, RankedWindows(own, np.minimum(start, own), stop, np.array(weight), len(distinct)), order
 
 
-def _linked(start: Ints, stop: Ints, pivot: int) -> Bools:
-    """The magnitudes that `pivot` reaches, and that reach it, through chains of windows."""
-    low, high, reach = pivot, pivot + 1, (start[pivot], stop[pivot])
-    while reach != (low, high):
-        new = np.r_[reach[0] : low, high : reach[1]]
-        low, high = reach
-        reach = (min(low, start[new].min()), max(high, stop[new].max()))
-    linked: Bools = np.arange(len(start)) == pivot
-    waiting = np.arange(low, high)
-    for _ in range(MAX_LINKS):
-        before = np.concatenate([[0], np.cumsum(linked)])
-        joins = before[stop[waiting]] > before[start[waiting]]
-        linked[waiting[joins]] = True
-        waiting = waiting[~joins]
-        if not joins.any() or not waiting.size:
-            break
-    return linked
+_components = compiled(connected_components)
 
 
-def _main_group(windows: Windows) -> Bools:
+def _main_group(windows: RankedWindows) -> Bools:
     """The mutually linked magnitudes with the most galaxies. Only within such a group is there a maximum."""
-    start, stop = np.arange(windows.size), np.arange(windows.size)
-    np.minimum.at(start, windows.own, windows.start)
-    np.maximum.at(stop, windows.own, windows.stop)
-    counts = np.bincount(windows.own)
-    ranks = np.cumsum(counts)
-    best = seen = np.zeros(windows.size, bool)
-    for share in sorted(np.arange(1, 32) / 32, key=lambda share: abs(share - 0.5)):
-        pivot = int(np.searchsorted(ranks, share * ranks[-1]))
-        if not seen[pivot]:
-            group = _linked(start, stop, pivot)
-            best, seen = max(best, group, key=lambda members: counts @ members), seen | group
-            if counts @ best >= counts @ ~seen:
-                break
-    return best
+    start, stop = np.tile(np.arange(windows.size, dtype=np.int32), (2, 1))
+    np.minimum.at(start, windows.own, windows.start.astype(np.int32))
+    np.maximum.at(stop, windows.own, windows.stop.astype(np.int32))
+    columns = start, stop, np.bincount(windows.own).astype(np.int32)
+    start, stop, members = (padded(column, capacity(windows.size), 0) for column in columns)
+    labels, chains = _components(members > 0, start, stop, members, 64)
+    if 64 < chains <= MAX_CHAINS:
+        labels, _ = _components(members > 0, start, stop, members, standard_size(int(chains), 64, 4))
+    main: Bools = np.asarray(labels)[: windows.size] == 0
+    return main if chains <= MAX_CHAINS else np.arange(windows.size) == 0
 
 
-def _information(windows: Windows, mass: Floats, cell: Ints, sandwich: bool = False) -> tuple[Floats, Floats]:
+def _information(
+    windows: RankedWindows, mass: Floats, cell: Ints, weighted: bool = False
+) -> tuple[Floats, Floats]:
     """For the logarithm of each cell's mass: minus the Hessian of ln L, and the variance of its gradient."""
     cells = int(cell[-1]) + 1
     total = np.bincount(cell, mass)
@@ -120,16 +86,18 @@ def _information(windows: Windows, mass: Floats, cell: Ints, sandwich: bool = Fa
         terms /= (before[stop] - before[start])[:, None]
         expected += np.bincount(columns.ravel(), (terms * weight[:, None]).ravel(), cells + 1)
         outer += _gram(columns, terms * np.sqrt(weight)[:, None], cells + 1)
-        if sandwich:
+        if weighted:
             columns = np.column_stack([columns, cells + 1 + cell[windows.own[part]]])
             scores += _gram(columns, np.column_stack([-terms * weight[:, None], weight]), 2 * cells + 1)
     hessian = np.diag(expected @ to_cells) - to_cells.T @ outer @ to_cells
     both = np.vstack([to_cells, np.eye(cells)])
-    return hessian, both.T @ scores @ both if sandwich else hessian
+    return hessian, both.T @ scores @ both if weighted else hessian
 
 
 def _gram(columns: Ints, terms: Floats, size: int) -> Floats:
     """A^T A, for a matrix A with a few `terms` in each row."""
+    from scipy import sparse  # slow to import
+
     starts = np.arange(0, terms.size + 1, terms.shape[1])
     matrix = sparse.csr_array((terms.ravel(), columns.ravel(), starts), shape=(len(terms), size))
     product: Floats = (matrix.T @ matrix).toarray()
@@ -142,7 +110,7 @@ def _invert(hessian: Floats, counts: Array) -> Floats:
     return inverse
 
 
-def _maximise(windows: Windows, cell: Ints) -> tuple[Floats, bool]:
+def _maximise(windows: RankedWindows, cell: Ints) -> tuple[Floats, bool]:
     """The masses, and whether they converged."""
     counts = np.bincount(windows.own, windows.weight)
     if not windows.start.any():  # Lynden-Bell's product, from the faint end
@@ -179,19 +147,17 @@ def _maximise(windows: Windows, cell: Ints) -> tuple[Floats, bool]:
 
 
 def _binned(
-    windows: Windows, mass: Floats, cell: Ints, index: Ints, bins: int
+    windows: RankedWindows, mass: Floats, cell: Ints, index: Ints, bins: int
 ) -> tuple[Ints, Floats, Floats]:
     """Each bin's count, mass and error. The error is relative to the mean logarithm over the galaxies."""
     counts = np.bincount(index[windows.own], minlength=bins + 1)
     sums: Array = np.bincount(index, mass, bins + 1)
-    hessian, scores = _information(windows, mass, cell, sandwich=bool(np.ptp(windows.weight)))
+    hessian, scores = _information(windows, mass, cell, weighted=bool(np.ptp(windows.weight)))
     in_cells = np.bincount(cell[windows.own], windows.weight)
     cell_bin = index[np.searchsorted(cell, np.arange(len(in_cells)))]
-    shares = (cell_bin[None, :] == np.arange(bins)[:, None]) * (np.bincount(cell, mass) / sums[cell_bin])[
-        None, :
-    ]
-    response = (shares - (in_cells / in_cells.sum())[None, :]) @ _invert(hessian, in_cells)
-    variance = ((response @ scores) * response).sum(axis=1) * (
+    shares = (cell_bin[None, :] == np.arange(bins)[:, None]) * np.bincount(cell, mass) / sums[cell_bin]
+    slopes, covariance = shares - in_cells / in_cells.sum(), sandwich(_invert(hessian, in_cells), scores)[0]
+    variance = ((slopes @ covariance) * slopes).sum(axis=1) * (
         1 if np.ptp(windows.weight) else windows.weight[0]
     )
     return counts[:bins], sums[:bins], sums[:bins] * np.sqrt(np.maximum(variance, 0.0))
@@ -210,7 +176,7 @@ def c_minus(sample: Sample, edges: Floats) -> CMinus:
     if others.size:
         place = np.concatenate([[0], np.cumsum(main)])
         own, start, stop = (place[column[kept]] for column in windows[:3])
-        windows = Windows(own, start, stop, windows.weight[kept], len(mag))
+        windows = RankedWindows(own, start, stop, windows.weight[kept], len(mag))
 
     # A cell lies within one bin. A few magnitudes have one each, which makes Newton's method exact.
     index = bin_index(edges, mag, limits[1])

@@ -1,20 +1,19 @@
-"""Schmidt's 1/Vmax estimator and V/Vmax test, for any limits."""
+"""Schmidt's 1/Vmax estimator and V/Vmax test, with the volumes of the declared survey."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from phistar.inference.nonparametric.bins import Binned, bin_index, per_magnitude
-from phistar.models.data.sample import ROUNDING, Sample
-from phistar.models.data.survey import Survey
+from phistar.models.data.sample import Placement, Sample
 from phistar.numerics.arrays import Floats
 
-# The share of galaxies at each extreme of K-correction that may be out of sight where a density is quoted.
-K_TAIL = 0.01
+_STEP = 0.001  # mag, between the magnitudes at which the survey's volume is tabulated
 
 
 class Volumes(NamedTuple):
-    """1/Vmax per square degree, the mean V/Vmax with its error, and the galaxies left out of the bins."""
+    """1/Vmax, the mean V/Vmax with its error, and the number of galaxies that neither uses."""
 
     binned: Binned
     mean: float
@@ -22,40 +21,38 @@ class Volumes(NamedTuple):
     left_out: int
 
 
-def _complete_range(sample: Sample, survey: Survey, offset: Floats) -> tuple[float, float]:
-    """The absolute magnitudes that can be seen at some distance with every limit and K-correction."""
-    geometry = survey.geometry
-    step = max(1, len(sample) // 50_000)
-    own_k = survey.mag[::step] - sample.abs_mag[::step] - offset[::step]
-    least_k, most_k = np.quantile(own_k, [K_TAIL, 1 - K_TAIL])
-    return (
-        max(geometry.abs_range[0], float(survey.mag_bright.max() - least_k - geometry.offset.max())),
-        min(geometry.abs_range[1], float(survey.mag_faint.min() - most_k - geometry.offset.min())),
+def volume_checks(sample: Sample, placement: Placement, edges: Floats) -> Volumes:
+    """Vmax adds up every field in which a galaxy could have been seen (Avni & Bahcall 1980)."""
+    survey, bins = placement.survey, len(edges) - 1
+    reach = np.array([survey.windows(depth) for depth in survey.depths[0]])
+    ends = np.clip([reach[:, 0].min(), reach[:, 1].max()], *survey.abs_range)
+    ends = ends.clip(min(edges[0], sample.low.mag), max(edges[-1], sample.high.mag))
+    grid = np.linspace(*ends, min(int(np.ptp(ends) / _STEP), 10**5) + 2)
+    table, sums, moments = survey.total_vmax(grid), np.zeros((3, bins)), np.zeros(3)
+    seen = np.flatnonzero(table)
+    limits = (
+        (grid[max(seen[0] - 1, 0)], grid[min(seen[-1] + 1, len(grid) - 1)]) if seen.size else (np.nan,) * 2
     )
-
-
-def volume_checks(sample: Sample, survey: Survey, edges: Floats) -> Volumes:
-    """Move each galaxy along the line of sight, with its own limits and its own departure from the mean K."""
-    offset = np.interp(survey.distance, survey.geometry.distance, survey.geometry.offset)
-    brightest, faintest = limits = _complete_range(sample, survey, offset)
-    bright, faint = (np.broadcast_to(limit, offset.shape) for limit in (survey.mag_bright, survey.mag_faint))
-    bins = len(edges) - 1
-    sums, moments, left_out = np.zeros((3, bins)), np.zeros(3), 0
+    left_out = len(sample)
     for part, galaxies in sample.chunks():
-        shift = offset[part] - survey.mag[part]
-        nearer, vmax = survey.geometry.visible(
-            survey.distance[part], shift + bright[part], shift + faint[part]
-        )
-        # A galaxy at its limit and at an end of the range has no volume but rounding.
-        seen = vmax > 1e-6 * survey.geometry.volume[1]
-        mag, weight, vmax = galaxies.mag[seen], galaxies.weight[seen] * sample.mean_weight, vmax[seen]
-        moments += weight.sum(), weight @ (nearer[seen] / vmax), weight @ weight
-        complete = (mag >= brightest - ROUNDING) & (mag <= faintest + ROUNDING)
-        left_out += len(seen) - int(complete.sum())
-        index, density = np.where(complete, bin_index(edges, mag, faintest), bins), weight / vmax
+        share = survey.share_nearer(placement.field[part], galaxies.mag, placement.distance[part])
+        vmax = np.interp(galaxies.mag, grid, table)
+        used = placement.counted[part] & np.isfinite(share) & (vmax > 0)
+        mag, weight = galaxies.mag[used], galaxies.weight[used] * sample.mean_weight
+        moments += weight.sum(), weight @ share[used], weight @ weight
+        left_out -= len(mag)
+        index, density = bin_index(edges, mag, limits[1]), weight / vmax[used]
         sums += [np.bincount(index, term, bins + 1)[:bins] for term in (None, density, density**2)]
-    total = moments[0] or np.nan
-    binned = per_magnitude(edges, limits, sums[0].astype(int), sums[1], np.sqrt(sums[2]))
+    binned, total = (
+        per_magnitude(edges, limits, sums[0].astype(int), sums[1], np.sqrt(sums[2])),
+        moments[0] or np.nan,
+    )
+    # Fields whose windows do not overlap can leave magnitudes between them that none could see.
+    blind = np.isin(
+        np.arange(bins),
+        bin_index(edges, grid[(table == 0) & (grid > limits[0]) & (grid < limits[1])], np.inf),
+    )
+    binned = replace(binned, phi=np.where(blind, np.nan, binned.phi))
     return Volumes(binned, float(moments[1] / total), float(np.sqrt(moments[2] / 12) / total), left_out)
 
 

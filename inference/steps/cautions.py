@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phistar.models.data.sample import Galaxies
-from phistar.models.likelihood.steps.binning import Layout
+from phistar.models.likelihood.steps.binning import Occupancy
 from phistar.numerics.arrays import Floats, Ints
 
 HEAVY = 5.0  # times the mean weight
@@ -40,16 +40,18 @@ class Cautions(NamedTuple):
         squares = np.r_[0, np.cumsum(weight**2)] if np.ptp(weight) else np.zeros(0)
         return cls(_rounding(galaxies.mag), squares, heavy, weight[heavy])
 
-    def overfit(self, layout: Layout) -> float:
+    def overfit(self, occupancy: Occupancy) -> float:
         """What tr(J^-1 V) misses: it is first order, and a heavy galaxy can raise its own bin far beyond that.
 
         This is the rest of the loss in predicting each heavy galaxy from the others in its bin, or from one.
         """
-        own, weight = np.searchsorted(layout.starts, self.heavy, side="right") - 1, self.weights
-        others = np.maximum(np.bincount(layout.bins, layout.counts)[own] - weight, 1.0)
+        own, weight = np.searchsorted(occupancy.starts, self.heavy, side="right") - 1, self.weights
+        others = np.maximum(np.bincount(occupancy.bins, occupancy.counts)[own] - weight, 1.0)
         return float((weight * (np.log1p(weight / others) - weight / (others + weight))).sum())
 
-    def rough_excess(self, layout: Layout) -> float:
+    def rough_excess(self, occupancy: Occupancy) -> float:
         """What unequal weights add to the penalty, by the diagonal part of tr(J^-1 V) less the overall scale's."""
-        excess = np.diff(self.squares[layout.starts])[layout.bins] / layout.counts - 1
-        return float(excess.sum() - excess @ layout.counts / layout.starts[-1] + self.overfit(layout))
+        excess = np.diff(self.squares[occupancy.starts])[occupancy.bins] / occupancy.counts - 1
+        return float(
+            excess.sum() - excess @ occupancy.counts / occupancy.starts[-1] + self.overfit(occupancy)
+        )

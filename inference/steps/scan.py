@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phistar.inference.result import Fit
+from phistar.inference.records import SizeScan
+from phistar.inference.result import StepsFit
 from phistar.inference.steps.fitting import fit_steps
 from phistar.inference.steps.solver import StepSolution, StepSolver
 from phistar.models.data.sample import Sample
@@ -18,14 +19,15 @@ if TYPE_CHECKING:
 _REFITS = 5  # with unequal weights, how many of the best grids get the exact penalty
 
 
-def scan_steps(sample: Sample) -> Fit:
-    """Fit every number of bins and return the best, with the whole curve in `details["scan"]`."""
-    bins = np.arange(2, min(most_bins(sample), MAX_BINS) + 1)
-    solver = StepSolver.of(sample)
+def fit_stepwise(model: Stepwise, sample: Sample) -> StepsFit:
+    """Fit the model's bins. If it has none, fit every number of them and return the best, with AIC for all in `scan`."""
+    if model.bins:
+        return fit_steps(model.resolve(sample), sample, StepSolver(sample))
+    bins, solver = np.arange(2, min(most_bins(sample), MAX_BINS) + 1), StepSolver(sample)
     rounding = solver.cautions.rounding
 
     def summarise(solution: StepSolution) -> tuple[float, float, bool]:
-        excess = solver.cautions.rough_excess(solution.grid.layout()) if sample.weighted else 0.0
+        excess = solver.cautions.rough_excess(solution.grid.occupancy()) if sample.weighted else 0.0
         return solution.log_likelihood, excess, solution.converged and solution.grid.ticks[-1] > 1
 
     values, excesses, usable = map(np.array, zip(*solver.scan(bins.tolist(), summarise), strict=True))
@@ -37,11 +39,11 @@ def scan_steps(sample: Sample) -> Fit:
         most = int(np.clip(6 * ((sample.high.mag - sample.low.mag) / rounding) ** 2 / len(sample), 2, most))
     fits = []
     for row in np.lexsort([penalties - values, ~usable, bins > most])[: _REFITS if sample.weighted else 1]:
-        fits.append(fit_steps(Stepwise(bins[row]).resolve(sample), sample))
+        fits.append(fit_steps(Stepwise(bins[row]).resolve(sample), sample, solver))
         values[row], penalties[row] = fits[-1].log_likelihood, fits[-1].penalty
     best = min(fits, key=lambda fit: (fit.status != "converged", fit.aic))
     aic = 2 * (penalties - values)
-    curve = {"bins": bins, "log_likelihood": values, "aic": aic, "aic_eep": aic + 2, "converged": usable}
+    curve = SizeScan(bins=bins, log_likelihood=values, aic=aic, aic_eep=aic + 2, converged=usable)
     notes = best.notes
     if most < bins[-1]:
         notes += (
@@ -52,7 +54,7 @@ def scan_steps(sample: Sample) -> Fit:
         notes += (
             f"AIC is least at the most bins that {len(sample)} galaxies allow ({best.bins}): it has no minimum.",
         )
-    return replace(best, notes=notes, details={**best.details, "scan": curve})
+    return replace(best, notes=notes, scan=curve)
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +65,7 @@ class Scan(Result):
         best: The fit with the least AIC.
     """
 
-    best: Fit
+    best: StepsFit
 
     @property
     def table(self) -> "pd.DataFrame":

@@ -9,13 +9,13 @@ import numpy as np
 
 from phistar.inference.steps.cautions import Cautions
 from phistar.models.data.sample import Sample
-from phistar.models.forms.stepwise import cumulate, most_bins, paper_edges
-from phistar.models.likelihood.steps.binning import Grid, Room, lay_out
+from phistar.models.forms.stepwise import UnitSteps, most_bins, paper_edges
+from phistar.models.likelihood.steps.binning import BinnedSample, Room, lay_out
 from phistar.models.likelihood.steps.ranking import in_order
-from phistar.models.likelihood.steps.summary import WINDOW_BLOCK, StepTerms, Windows
+from phistar.models.likelihood.steps.summary import WINDOW_BLOCK, StepSummary, StepTerms
 from phistar.numerics.arrays import Array, Floats, padded, slices, standard_size
 from phistar.numerics.compiling import compiled
-from phistar.numerics.devices import batch_size, concurrently, find_device, is_parallel, map_batch
+from phistar.numerics.devices import batch_size, concurrently, is_parallel, map_batch
 from phistar.numerics.lookup import interpolate, locate, look_up
 from phistar.numerics.minimiser import lbfgs, minimise
 
@@ -28,7 +28,7 @@ _ABSENT = -700.0  # ln of the mass of padding
 class StepSolution(NamedTuple):
     """The masses of a grid's slots at the maximum."""
 
-    grid: Grid
+    grid: BinnedSample
     log_masses: Array
     log_likelihood: Array
     converged: Array
@@ -39,11 +39,11 @@ def is_even(edges: Floats) -> bool:
 
 
 def sum_blocks(function: Callable[[Array, int, T], T], terms: StepTerms, count: Array, empty: T) -> T:
-    """Fold the blocks that hold the first `count` windows, given each one's number and length.
+    """Add up `function(number, length, sums so far)` over the blocks that hold the first `count` windows.
 
     A GPU takes them all at once, and a CPU what stays in its cache.
     """
-    size = len(terms.weight) if is_parallel() else WINDOW_BLOCK
+    size = len(terms.windows.weight) if is_parallel() else WINDOW_BLOCK
     total: T = jax.lax.fori_loop(0, -(-count // size), lambda k, sums: function(k, size, sums), empty)
     return total
 
@@ -52,24 +52,29 @@ def _maximise(terms: StepTerms, count: Array, start: Array, tolerance: Array) ->
     # With one limit, ln L separates in each bin's mass over that of all brighter bins. Those ratios, scaled by
     # their errors, make the curvature close to 1 with any limits.
     share = jnp.exp(start) / jnp.cumsum(jnp.exp(start))
-    scale = jnp.where(terms.counts > 0, terms.counts * jnp.maximum(1 - share, 1e-3), jnp.inf) ** -0.5
+    counts, steps = terms.points.weight, UnitSteps()
+    scale = jnp.where(counts > 0, counts * jnp.maximum(1 - share, 1e-3), jnp.inf) ** -0.5
 
     def log_masses(y: Array) -> Array:
         return start + (1 - share) * scale * y + jnp.cumsum(share * scale * y)
 
     def evaluate(y: Array) -> tuple[Array, Array, None]:
-        def prepare(y: Array) -> tuple[Array, Array]:
-            logs = log_masses(y)
-            return -terms.counts @ logs, cumulate(jnp.exp(logs))
+        """-ln L and its gradient. The blocks of windows share one table of masses, which is differentiated once."""
 
-        (loss, cumulative), pull_back = jax.vjp(prepare, y)
+        def prepare(y: Array) -> tuple[Array, Array]:
+            params = steps.parameters(jnp.exp(logs := log_masses(y)), logs)
+            return terms.points.log_likelihood(steps, params) + terms.constant, params["table"]
+
+        (value, table), pull_back = jax.vjp(prepare, y)
 
         def add(k: Array, size: int, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            value, gradient = jax.value_and_grad(terms.block(k, size).window_sum)(cumulative)
-            return sums[0] + value, sums[1] + gradient
+            part = jax.value_and_grad(
+                lambda table: terms.block(k, size).log_likelihood(steps, {"table": table})
+            )
+            return jax.tree.map(jnp.add, sums, part(table))
 
-        loss, gradient = sum_blocks(add, terms, count, (loss - terms.constant, jnp.zeros_like(cumulative)))
-        return loss, pull_back((jnp.ones(()), gradient))[0], None
+        value, gradient = sum_blocks(add, terms, count, (value, jnp.zeros_like(table)))
+        return -value, -pull_back((jnp.ones(()), gradient))[0], None
 
     origin = jnp.zeros_like(start)
     best = minimise(
@@ -78,7 +83,7 @@ def _maximise(terms: StepTerms, count: Array, start: Array, tolerance: Array) ->
     return log_masses(best.x), -best.loss, (best.gradient @ best.gradient < 1e-3) & jnp.isfinite(best.loss)
 
 
-def _start(grid: Grid, exposure: Array, chains: int) -> Array:
+def _start(grid: BinnedSample, exposure: Array, chains: int) -> Array:
     centres = look_up(grid.edges[:-1] + grid.edges[1:], grid.bins) / 2
     masses = grid.counts * jnp.exp(-interpolate(exposure[1], locate(exposure[0], centres)))
     totals = jnp.zeros(chains + 1).at[grid.labels].add(masses)
@@ -87,7 +92,7 @@ def _start(grid: Grid, exposure: Array, chains: int) -> Array:
 
 @compiled
 def _solve_batch(
-    windows: Windows, edges: Array, exposure: Array, tolerance: Array, even: bool, room: Room
+    windows: StepSummary, edges: Array, exposure: Array, tolerance: Array, even: bool, room: Room
 ) -> StepSolution:
     def solve(edges: Array) -> StepSolution:
         grid = lay_out(windows.galaxies, edges, room)
@@ -100,7 +105,7 @@ def _solve_batch(
     return solutions
 
 
-_terms = compiled(Windows.terms)
+_terms = compiled(StepSummary.terms)
 
 
 class StepSolver:
@@ -108,7 +113,7 @@ class StepSolver:
 
     def __init__(self, sample: Sample) -> None:
         galaxies = in_order(sample)
-        self.cautions, self.windows = Cautions.of(galaxies), Windows.of(sample, galaxies)
+        self.cautions, self.windows = Cautions.of(galaxies), StepSummary.of(sample, galaxies)
         self._range, self._room = (sample.low.mag, sample.high.mag), Room(64, 256)
         # Enough for the scan of any sample that is padded to the same size, so that they share one compilation.
         self._slots = max(-(-int(2 * np.sqrt(len(self.windows.homes))) // 128) * 128, 256)
@@ -117,16 +122,12 @@ class StepSolver:
         (pilot,) = self._batch(
             [paper_edges(*self._range, min(_PILOT_BINS, most_bins(sample)))], tolerance=0.01
         )
-        edges, _, (main, *_), counts = pilot.grid.layout()
+        edges, _, (main, *_), counts = pilot.grid.occupancy()
         centres, exposures = (
             (edges[main] + edges[main + 1]) / 2,
             np.log(counts) - pilot.log_masses[: len(counts)],
         )
         self._exposure = padded([centres, exposures[: len(main)]], _PILOT_BINS)
-
-    @classmethod
-    def of(cls, sample: Sample) -> "StepSolver":
-        return sample.cached(("steps", find_device()), lambda: cls(sample))
 
     def _batch(self, grids: list[Floats], size: int = 1, tolerance: float = 1e-7) -> list[StepSolution]:
         slots = standard_size(max(map(len, grids)) - 1, self._slots)
@@ -157,7 +158,7 @@ class StepSolver:
         batches = concurrently(solve, list(slices(len(bins), size)), "Scanning bin numbers")
         return [kept for batch in batches for kept in batch]
 
-    def terms(self, grid: Grid) -> StepTerms:
+    def terms(self, grid: BinnedSample) -> StepTerms:
         """A grid's summary, on the host."""
         terms: StepTerms = jax.device_get(_terms(self.windows, grid, is_even(grid.edges))[0])
         return terms

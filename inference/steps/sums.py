@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from phistar.inference.steps.solver import is_even, sum_blocks
-from phistar.models.forms.stepwise import cumulate
-from phistar.models.likelihood.steps.binning import Grid
+from phistar.models.forms.stepwise import UnitSteps
+from phistar.models.likelihood.steps.binning import BinnedSample
 from phistar.models.likelihood.steps.ranking import Ranking
 from phistar.models.likelihood.steps.summary import exact_terms
 from phistar.numerics.arrays import Array, Floats, padded, standard_size
@@ -24,13 +24,13 @@ class WindowSums(NamedTuple):
     """Weighted sums, where v is a window's share of each bin over the mass in the window.
 
     Attributes:
-        log_mass: Of ln of that mass.
+        log_likelihood: ln L itself.
         vector: Of v.
         outer: Of its outer product.
         scores: Of the outer product of the gradient of a galaxy's ln L in the masses, with its weight again.
     """
 
-    log_mass: Array
+    log_likelihood: Array
     vector: Array
     outer: Array
     scores: Array
@@ -49,19 +49,20 @@ def _add(sums: Array, index: list[Array], value: list[Array]) -> Array:
 
 
 @compiled
-def _corners(galaxies: Ranking, grid: Grid, even: bool, masses: Array, matrices: int) -> WindowSums:
-    terms, size, cumulative = exact_terms(galaxies, grid, even), len(masses), cumulate(masses)
+def _corners(galaxies: Ranking, grid: BinnedSample, even: bool, masses: Array, matrices: int) -> WindowSums:
+    terms, size, steps = exact_terms(galaxies, grid, even), len(masses), UnitSteps()
+    params = steps.parameters(masses, jnp.log(masses))
     slots = put(jnp.zeros_like(grid.bins), grid.bins, jnp.arange(len(grid.bins), dtype=jnp.int32))
 
     def add(k: Array, length: int, sums: WindowSums) -> WindowSums:
         block, index, value = terms.block(k, length), [], []
-        seen, weight = block.seen(cumulative), block.weight
-        for position, sign in (block.high, 1), (block.low, -1):
+        seen, weight = steps.mass_between(params, block.bright, block.faint), block.weight
+        for position, sign in (block.faint, 1), (block.bright, -1):
             below = jnp.minimum(position.astype(jnp.int32), size - 1)
             index += [below, below + 1]
             value += [sign * (below + 1 - position) / seen, sign * (position - below) / seen]
         vector = _add(sums.vector, index, [weight * each for each in value])
-        sums = sums._replace(log_mass=sums.log_mass + weight @ jnp.log(seen), vector=vector)
+        sums = WindowSums(sums.log_likelihood + block.log_likelihood(steps, params), vector, *sums[2:])
         if matrices > 0:
             sums = sums._replace(outer=_add_outer(sums.outer, index, value, weight))
         if matrices > 1:
@@ -71,12 +72,11 @@ def _corners(galaxies: Ranking, grid: Grid, even: bool, masses: Array, matrices:
         return sums
 
     outer, scores = (jnp.zeros((size + 1, size + 1)) if k < matrices else None for k in range(2))
-    return sum_blocks(
-        add, terms, grid.starts[-1], WindowSums(jnp.zeros(()), jnp.zeros(size + 1), outer, scores)
-    )
+    value = terms.points.log_likelihood(steps, params) + terms.constant
+    return sum_blocks(add, terms, grid.starts[-1], WindowSums(value, jnp.zeros(size + 1), outer, scores))
 
 
-def window_sums(galaxies: Ranking, grid: Grid, masses: Floats, matrices: int) -> WindowSums:
+def window_sums(galaxies: Ranking, grid: BinnedSample, masses: Floats, matrices: int) -> WindowSums:
     """Sum over every galaxy. Of the `matrices`, none, the first or both are made."""
     size = len(masses)
     masses = padded(masses, standard_size(size, 256), 1.0)

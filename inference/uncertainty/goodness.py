@@ -7,38 +7,38 @@ import jax
 import numpy as np
 
 from phistar.errors import whole_number
-from phistar.inference.criteria import require_converged, require_unweighted, sample_of
-from phistar.inference.density.estimate import curve_of
+from phistar.inference.criteria import require_fit, require_unweighted
 from phistar.inference.fit import fit_shape
-from phistar.inference.result import Fit
-from phistar.inference.smooth.fitting import resume
-from phistar.inference.steps.fitting import constrained_sample
+from phistar.inference.records import Calibration, GoodnessOfFit
+from phistar.inference.result import LuminosityFit
+from phistar.inference.smooth.search import Search
 from phistar.inference.uncertainty.mock_terms import mock_terms
 from phistar.models.data.sample import Sample
-from phistar.models.forms.luminosity_function import Curve
+from phistar.models.forms.luminosity_function import LuminosityFunction
 from phistar.models.forms.spline import MAX_KNOTS, MIN_KNOTS, Spline
-from phistar.models.likelihood.summary import LEVELS, Terms
+from phistar.models.likelihood.summary import LEVELS
+from phistar.models.likelihood.terms import Terms
+from phistar.models.likelihood.window_lines import sum_log_widths
 from phistar.models.mocks.magnitudes import Cumulative, draw_grid, draw_magnitudes, tabulate
-from phistar.models.model import Model
 from phistar.numerics.arrays import Array, Floats
 from phistar.numerics.devices import Device, concurrently, random_key, running_on
 
 MOCKS = (9, 10_000)
 _KNOTS = 8  # of the yardstick
 _BEYOND = 5  # galaxies beyond each of its end knots, so that they are well fixed
+_NARROW = 0.5  # mag; counts in cells are too coarse to stand for the galaxies of narrower windows
 
 
-def observed_curve(fit: Fit, sample: Sample, params: Any = None) -> tuple[Curve, Floats, Floats]:
-    """The distribution of measured magnitudes, its parameter vector, and a grid to tabulate it on."""
-    model = curve_of(fit)
-    curve, x = model.pack(fit.params if params is None else params)
-    return curve.observed(sample), x, draw_grid(sample.low.mag, sample.high.faint, model.breaks)
+def _truth(fit: LuminosityFit, sample: Sample) -> Cumulative:
+    """The fitted distribution of the measured magnitudes, from which mocks are drawn."""
+    grid = draw_grid(sample.low.mag, sample.high.faint, fit.model.breaks)
+    return tabulate(fit.model.observed(sample.mag_error), fit.model.pack(fit.params)[1], grid)
 
 
-def _refitted(fit: Fit, terms: Terms) -> Floats:
+def _refitted(fit: LuminosityFit, terms: Terms) -> Floats:
     """The maximum of ln L for each mock."""
-    search, x = resume(fit, "Goodness of fit")
-    return -np.asarray(search.run(terms, [x] * len(terms.blocks.mag_weight), tolerance=1e-4).loss)
+    search, x = Search.behind(fit, "Goodness of fit")
+    return -np.asarray(search.run(terms, [x] * len(terms.blocks.points.weight), tolerance=1e-4).loss)
 
 
 def _fit_mocks(
@@ -55,7 +55,7 @@ def _fit_mocks(
     return np.array(concurrently(one, mocks.tolist(), "Fitting mocks"))
 
 
-def _yardstick(model: Model, sample: Sample, truth: Cumulative, key: Array) -> Spline:
+def _yardstick(model: LuminosityFunction, sample: Sample, truth: Cumulative, key: Array) -> Spline:
     """A spline that is more flexible than the model.
 
     Its span is that of a mock. The sample's own would suit the sample better than it suits the other mocks.
@@ -68,20 +68,18 @@ def _yardstick(model: Model, sample: Sample, truth: Cumulative, key: Array) -> S
     return Spline(int(np.clip(len(sample) // 10, MIN_KNOTS, _KNOTS)), span=span)
 
 
-def _prepare(fit: Fit, mocks: int, purpose: str) -> tuple[Sample, Array]:
-    sample = sample_of(fit, purpose)
-    require_converged(fit, purpose)
-    require_unweighted(sample, purpose)
-    return constrained_sample(fit, sample), np.arange(
-        1, whole_number("The number of mocks", mocks, *MOCKS) + 1
-    )
+def _prepare(fit: LuminosityFit, mocks: int, purpose: str) -> tuple[Sample, Array]:
+    require_unweighted(sample := require_fit(fit, purpose, converged=True, by_galaxy=True), purpose)
+    return fit.measured_sample(sample), 1 + np.arange(whole_number("The number of mocks", mocks, *MOCKS))
 
 
 def _tail_probability(observed: float, mocks: Floats) -> float:
     return float((1 + np.sum(~(mocks < observed))) / (1 + len(mocks)))
 
 
-def goodness_of_fit(fit: Fit, mocks: int = 199, *, seed: int = 0, device: Device = None) -> dict[str, Any]:
+def goodness_of_fit(
+    fit: LuminosityFit, mocks: int = 199, *, seed: int = 0, device: Device = None
+) -> GoodnessOfFit:
     """How often a flexible spline would beat the fitted model by as much, if the model were true.
 
     The statistic is twice the difference in ln L. The least `p_value` that mocks can give is 1 / (mocks + 1).
@@ -92,10 +90,10 @@ def goodness_of_fit(fit: Fit, mocks: int = 199, *, seed: int = 0, device: Device
         return float(fit_shape(yardstick, mock).log_likelihood - fit_shape(fit.model, mock).log_likelihood)
 
     with running_on(device):
-        truth, key = tabulate(*observed_curve(fit, sample)), random_key(seed)
+        truth, key = _truth(fit, sample), random_key(seed)
         yardstick = _yardstick(fit.model, sample, truth, key)
-        if fit.details.get("path") == "summary":
-            flexible, breaks = fit_shape(yardstick, sample), (*curve_of(fit).breaks, *yardstick.breaks)
+        if fit.path == "summary" and sum_log_widths(sample) / len(sample) > np.log(_NARROW):
+            flexible, breaks = fit_shape(yardstick, sample), (*fit.model.breaks, *yardstick.breaks)
             terms = mock_terms(sample, truth, LEVELS[fit.level], breaks, key, numbers)
             observed = flexible.log_likelihood - fit.log_likelihood
             gains = _refitted(flexible, terms) - _refitted(fit, terms)
@@ -105,12 +103,12 @@ def goodness_of_fit(fit: Fit, mocks: int = 199, *, seed: int = 0, device: Device
 
 
 def calibrate_aic(
-    models: dict[str, Model], fits: dict[str, Fit], null: str, mocks: int, seed: int
-) -> dict[str, Any]:
+    models: dict[str, LuminosityFunction], fits: dict[str, LuminosityFit], null: str, mocks: int, seed: int
+) -> Calibration:
     """How often each other model would beat `null` by as much, were it true. Bins and knots are chosen anew."""
     sample, numbers = _prepare(fits[null], mocks, "The calibration of Delta AIC")
     others = [name for name, fit in fits.items() if name != null and fit.status == "converged"]
-    truth, key = tabulate(*observed_curve(fits[null], sample)), random_key(seed)
+    truth, key = _truth(fits[null], sample), random_key(seed)
 
     def gains(mock: Sample) -> list[float]:
         base, *rest = (fit_shape(models[name], mock) for name in (null, *others))

@@ -6,13 +6,13 @@ import jax
 import numpy as np
 
 from phistar.errors import InputError
-from phistar.inference.result import Fit
+from phistar.inference.result import VarianceFit
 from phistar.inference.variance import intervals
 from phistar.inference.variance.search import MAX_COUNT_SIGMA, Profile, lay_grid, noise, search
 from phistar.inference.variance_bls import least_squares
 from phistar.models.data.fields import Fields
 from phistar.models.likelihood.cosmic_variance import CosmicVariance
-from phistar.numerics.arrays import Array
+from phistar.numerics.arrays import Array, Floats
 from phistar.numerics.devices import device_name
 
 FEW_FIELDS = 10
@@ -22,19 +22,10 @@ WIDE = 1.5  # sigma_v
 MAX_FRACTIONAL_ERROR = 1 / 3
 
 
-def fit_variance(model: CosmicVariance, fields: Fields) -> Fit:
+def fit_variance(model: Any, fields: Fields, shared: Floats | None = None) -> VarianceFit:
     """Maximise the likelihood of one catalogue or a batch. Call it inside `running_on`.
 
-    The fit's details, all in natural logarithms but for the mean rate:
-        intervals: 68% (low, high) for "mu" and "sigma_v", which hold for few fields.
-        upper_limit: 95%, on sigma_v.
-        reml: "mu" and "sigma_v" at the maximum of the restricted likelihood.
-        delta_aic: The AIC without cosmic variance minus the AIC with it, both at their maxima.
-        shrunken, shrunken_errors: The estimate of each field's true value.
-        typical_error: Of one field.
-        errors_too_large: Whether the errors keep this many fields from measuring sigma_v.
-        bls: For one catalogue of measured values, `least_squares(fields)`.
-        mean_rate, mean_rate_error: For counts, exp(mu + sigma_v^2 / 2) per unit area.
+    One catalogue of counts may have `shared` errors, as `search` describes. The fit's data then have the best shifts.
     """
     if not isinstance(fields, Fields):
         raise InputError(
@@ -45,7 +36,7 @@ def fit_variance(model: CosmicVariance, fields: Fields) -> Fit:
     single, n = len(fields.shape) == 1, len(fields)
     batch = jax.tree.map(np.atleast_2d, fields)
     grid = lay_grid(batch)
-    found = search(batch, grid, intervals.q_targets(n))
+    found = search(batch, grid, intervals.q_targets(n), np.zeros((n, 0)) if shared is None else shared)
     ordinary, restricted = (jax.tree.map(lambda leaf, k=k: leaf[:, k], found.peaks) for k in range(2))
     peak = restricted if model.reml else ordinary
 
@@ -91,14 +82,19 @@ def fit_variance(model: CosmicVariance, fields: Fields) -> Fit:
         "log_likelihood": log_likelihood,
         "aic": 4 - 2 * log_likelihood,
         "bic": 2 * np.log(n) - 2 * log_likelihood,
-        "details": details,
+        **details,
     }
     if single:
         results = _first(results)
         if not fields.counted:
-            results["details"]["bls"] = least_squares(fields)
+            results["bls"] = least_squares(fields)
     notes = (*(_notes if single else _batch_notes)(results, fields), *_method_notes(model, n))
-    return Fit(model=model, n_params=2, n_data=n, device=device_name(), notes=notes, data=fields, **results)
+    if shared is not None:
+        fields = Fields.from_counts(
+            fields.counts, fields.areas * np.exp(peak.pulls[0, 2, :n]), names=fields.names
+        )
+    results |= {"notes": notes, "data": fields, "field_names": fields.names}
+    return VarianceFit(model=model, n_params=2, n_data=n, device=device_name(), **results)
 
 
 def _first(results: Any) -> Any:
@@ -120,7 +116,7 @@ def _shrink(fields: Fields, peak: Profile, errors: Array) -> dict[str, Array]:
     """The mean and dispersion of each field's true logarithm, given sigma_v. The error of mu is included."""
     mu, variance = peak.mu[:, None], peak.variance[:, None]
     if fields.counted:
-        pull, stiffness = peak.pulls[..., : len(fields)].swapaxes(0, 1)
+        pull, stiffness, _ = peak.pulls[..., : len(fields)].swapaxes(0, 1)
         shift, shrinkage = variance * pull, 1 + variance * stiffness
     else:
         shrinkage = errors / (errors + variance)
@@ -130,8 +126,7 @@ def _shrink(fields: Fields, peak: Profile, errors: Array) -> dict[str, Array]:
 
 
 def _notes(results: dict[str, Any], fields: Fields) -> list[str]:
-    details, notes = results["details"], []
-    limit = details["upper_limit"]
+    limit, notes = results["upper_limit"], []
     bound = (
         f"sigma_v < {limit:.3g} at 95% confidence"
         if np.isfinite(limit)
@@ -144,10 +139,10 @@ def _notes(results: dict[str, Any], fields: Fields) -> list[str]:
             f" below sigma_v = {MAX_COUNT_SIGMA:g}: too few fields hold any count" if fields.counted else ""
         )
         notes.append(f"No maximum was found{cause}. Do not use these values.")
-    if details["errors_too_large"]:
+    if results["errors_too_large"]:
         noun = "Poisson errors" if fields.counted else "errors"
         notes.append(
-            f"The {noun} (typically {details['typical_error']:.2g} in the logarithm) are too large for "
+            f"The {noun} (typically {results['typical_error']:.2g} in the logarithm) are too large for "
             f"{len(fields)} fields to measure a sigma_v this small. Quote the interval or the upper limit."
         )
     if fields.counted and results["status"] == "converged" and results["params"]["sigma_v"] > WIDE:
@@ -155,8 +150,8 @@ def _notes(results: dict[str, Any], fields: Fields) -> list[str]:
             f"With sigma_v above {WIDE:g}, the mean rate depends on a tail of the log-normal that these fields "
             "do not sample. Check the counts and areas, and quote mu instead."
         )
-    low, high = details["intervals"]["sigma_v"]
-    if high > 0 and not fields.counted and not low <= details["reml"]["sigma_v"] <= high:
+    low, high = results["intervals"]["sigma_v"]
+    if high > 0 and not fields.counted and not low <= results["reml"]["sigma_v"] <= high:
         notes.append(
             "The estimate of sigma_v lies outside its 68% interval: the fields with small errors, which the "
             "estimate favours, scatter by a different amount from the others."
@@ -174,9 +169,7 @@ def _batch_notes(results: dict[str, Any], fields: Fields) -> list[str]:
         "the likelihood is highest at sigma_v = 0, where it has no Hessian error": results["status"]
         == "boundary",
         "no maximum was found": results["status"] == "not_converged",
-        f"the errors are too large for {len(fields)} fields to measure sigma_v": results["details"][
-            "errors_too_large"
-        ],
+        f"the errors are too large for {len(fields)} fields to measure sigma_v": results["errors_too_large"],
     }
     return [
         f"In {found.sum()} of {len(found)} catalogues, {case}."

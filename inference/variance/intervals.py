@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtri, ndtr, stdtrit
 
-from phistar.inference.variance.search import Grid, Profile, noise
+from phistar.inference.variance.search import Profile, VarianceGrid, noise
 from phistar.models.data.fields import Fields
 from phistar.numerics.arrays import Array
 
@@ -32,7 +32,7 @@ def measured_limits(roots: Array, typical: Array, n: int) -> Array:
     return np.column_stack([roots[:, :2], np.maximum(roots[:, 2], sensitivity)])
 
 
-def counted_limits(table: Array, grid: Grid, peak: Profile, n: int) -> Array:
+def counted_limits(table: Array, grid: VarianceGrid, peak: Profile, n: int) -> Array:
     """Limits on sigma_v^2 where the restricted likelihood falls from `peak`; infinite if it does not.
 
     The falls are those that make the limits exact for large, equal counts, at any n.

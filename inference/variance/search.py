@@ -3,8 +3,12 @@
 mu is profiled out, which leaves one dimension, u = ln(1 + sigma_v^2 / floor). With `floor` near the
 smallest error squared, the profile is smooth on a scale of 1 in u, whatever the number of fields. A grid
 in u finds its peaks, and Newton's method climbs the two highest.
+
+Counts may also have `shared` errors: a matrix whose every column shifts the fields' logarithms together, by an unknown
+amount that is normal with unit variance. Those amounts are profiled out with mu.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +17,7 @@ import numpy as np
 
 from phistar.models.data.fields import Fields
 from phistar.models.likelihood.cosmic_variance import LN_2PI, field_series, in_variance
-from phistar.numerics.arrays import Array, slices, standard_size
+from phistar.numerics.arrays import Array, padded, slices, standard_size
 from phistar.numerics.compiling import compiled
 from phistar.numerics.devices import concurrently, is_parallel
 from phistar.numerics.minimiser import minimise, newton
@@ -32,7 +36,8 @@ class Profile(NamedTuple):
         penalty: Half the logarithm of the information on mu.
         information: The second derivative in mu.
         drift: d mu / dv.
-        pulls: For counts, the first two derivatives in mu of each field's ln L.
+        pulls: For counts, three rows: the first two derivatives in mu of each field's ln L, and the shift of its
+            logarithm by the shared errors.
     """
 
     variance: Array
@@ -46,7 +51,7 @@ class Profile(NamedTuple):
     pulls: Array
 
 
-class Search(NamedTuple):
+class Peaks(NamedTuple):
     """What is found for each catalogue.
 
     Attributes:
@@ -62,7 +67,7 @@ class Search(NamedTuple):
     table: Array
 
 
-class Grid(NamedTuple):
+class VarianceGrid(NamedTuple):
     """For each catalogue, `steps` equal steps from u = 0 to `top`."""
 
     floor: Array
@@ -98,50 +103,47 @@ def _measured_sums(fields: Fields, mu: Array, variance: Array, weight: Array) ->
     return mu, value, -weight.sum(), in_v, -(weight * pull).sum(), in_v_v, None
 
 
-def _counted_sums(fields: Fields, mu: Array, variance: Array) -> tuple[Array, ...]:
-    """The same for counts, after climbing from `mu` to the one peak that ln L has in it."""
-    reach = 1 + jnp.sqrt(variance)
+def _counted_sums(fields: Fields, design: Array, mu: Array, variance: Array) -> tuple[Array, ...]:
+    """The same for counts, after climbing to the one peak that ln L has in the coefficients of `design`, mu first."""
+    prior, reach = np.arange(design.shape[1]) > 0, 1 + jnp.sqrt(variance)
 
     def climb(state: Any) -> Any:
-        (mu, *_), step, _, count = state
-        series = field_series(fields, mu + step, variance)
+        x, _, _, count = state
+        series = field_series(fields, design @ x, variance)
         in_v, in_mu_v, third = in_variance(series)
-        terms = (*series[:3], in_v, in_mu_v, third / 2 + series[1] * in_mu_v)
-        value, slope, *rest = jnp.stack(terms).sum(axis=-1)
-        gain = -(slope**2) / rest[0]
-        return (
-            (mu + step, value, *rest, jnp.stack(series[1:3])),
-            jnp.clip(-slope / rest[0], -reach, reach),
-            gain,
-            count + 1,
-        )
+        slope, mixed = series[1] @ design - prior * x, in_mu_v @ design
+        inverse = jnp.linalg.inv((design.T * series[2][None, :]) @ design - np.diag(prior))
+        step, drift = -inverse @ slope, -inverse @ mixed
+        # The second derivatives in mu and v, as the other coefficients follow their best values.
+        in_mu_mu = 1 / inverse[0, 0]
+        in_v_v = (third / 2 + series[1] * in_mu_v).sum() + mixed @ drift + drift[0] ** 2 * in_mu_mu
+        value, pulls = series[0].sum() - (prior * x) @ x / 2, jnp.stack([*series[1:3], design @ (prior * x)])
+        sums = value, in_mu_mu, in_v.sum(), -drift[0] * in_mu_mu, in_v_v, pulls
+        return x + step / jnp.maximum(jnp.abs(design @ step).max() / reach, 1), sums, slope @ step, count + 1
 
-    start = ((*[mu] * 6, jnp.zeros((2, len(fields)))), jnp.zeros(()), jnp.ones(()), 0)
-    (mu, *sums), step, _, _ = jax.lax.while_loop(lambda s: (s[2] > 1e-14) & (s[3] < 60), climb, start)
-    return mu + step, *sums
+    start = (mu * ~prior, (*[mu] * 5, jnp.zeros((3, len(fields)))), jnp.ones(()), 0)
+    x, sums, _, _ = jax.lax.while_loop(lambda s: (s[2] > 1e-14) & (s[3] < 60), climb, start)
+    return x[0], *sums
 
 
-def _profile(fields: Fields, variance: Array, restricted: Array) -> Profile:
+def _profile(fields: Fields, shared: Array, variance: Array, restricted: Array | float) -> Profile:
     weight, mu = _weigh(fields, variance)
-    mu, value, in_mu_mu, in_v, in_mu_v, in_v_v, pulls = (
-        _counted_sums(fields, mu, variance)
-        if fields.counted
-        else _measured_sums(fields, mu, variance, weight)
-    )
-    total = weight.sum()
-    second, third = (weight**2).sum() / total, (weight**3).sum() / total
-    penalty, drift = jnp.log(total) / 2, -in_mu_v / in_mu_mu
-    return Profile(
-        variance=variance,
-        mu=mu,
-        loss=restricted * penalty - value,
-        slope=-restricted * second / 2 - in_v,
-        curvature=restricted * (third - second**2 / 2) - in_v_v - in_mu_v * drift,
-        penalty=penalty,
-        information=-in_mu_mu,
-        drift=drift,
-        pulls=pulls,
-    )
+    # The restricted likelihood's penalty is half ln of the determinant of the information on what is profiled out.
+    if fields.counted:
+        design = jnp.pad(shared, ((0, 0), (1, 0)), constant_values=1.0)
+        mu, value, in_mu_mu, in_v, in_mu_v, in_v_v, pulls = _counted_sums(fields, design, mu, variance)
+        total, *powers = ((design.T * weight[None, :] ** k) @ design for k in (1, 2, 3))
+        total += np.diag(np.arange(len(total)) > 0)
+        second, third = (jnp.linalg.solve(total, each) for each in powers)
+        penalty, fall = jnp.linalg.slogdet(total)[1] / 2, jnp.trace(second) / 2
+        bend = jnp.trace(third - second @ second / 2)
+    else:
+        mu, value, in_mu_mu, in_v, in_mu_v, in_v_v, pulls = _measured_sums(fields, mu, variance, weight)
+        second, third = (weight**2).sum() / weight.sum(), (weight**3).sum() / weight.sum()
+        penalty, fall, bend = jnp.log(weight.sum()) / 2, second / 2, third - second**2 / 2
+    drift, loss, slope = -in_mu_v / in_mu_mu, restricted * penalty - value, -restricted * fall - in_v
+    curvature = restricted * bend - in_v_v - in_mu_v * drift
+    return Profile(variance, mu, loss, slope, curvature, penalty, -in_mu_mu, drift, pulls)
 
 
 def _two_lowest_dips(loss: Array) -> Array:
@@ -174,11 +176,11 @@ def _q_root(fields: Fields, target: Array) -> Array:
     return jax.lax.while_loop(lambda state: (state[1] > 1e-4) & (state[2] < 100), advance, start)[0]
 
 
-def _search(fields: Fields, grid: Grid, points: Array, targets: Array) -> Search:
-    floor, top, steps = grid
+def _search(fields: Fields, grid: VarianceGrid, points: Array, targets: Array, shared: Array) -> Peaks:
+    (floor, top, steps), profile = grid, partial(_profile, fields, shared)
 
     def tabulate(k: Array, table: Array) -> Array:
-        at = _profile(fields, floor * jnp.expm1(top * jnp.minimum(k / steps, 1.0)), 1.0)
+        at = profile(floor * jnp.expm1(top * jnp.minimum(k / steps, 1.0)), 1.0)
         slope = [at.slope * (floor + at.variance)] if fields.counted else []
         return table.at[k].set(
             jnp.where(k <= steps, jnp.stack([at.loss - at.penalty, at.loss, *slope]), jnp.inf)
@@ -190,7 +192,7 @@ def _search(fields: Fields, grid: Grid, points: Array, targets: Array) -> Search
 
     def descend(start: Array, restricted: Array) -> tuple[Array, Array]:
         def evaluate(x: Array) -> tuple[Array, Array, Array]:
-            at, scale = _profile(fields, floor * jnp.expm1(x[0]), restricted), floor * jnp.exp(x[0])
+            at, scale = profile(floor * jnp.expm1(x[0]), restricted), floor * jnp.exp(x[0])
             slope = at.slope * scale
             return at.loss, slope[None], (at.curvature * scale**2 + slope)[None, None]
 
@@ -209,16 +211,16 @@ def _search(fields: Fields, grid: Grid, points: Array, targets: Array) -> Search
     tries = 1 + (starts[0] != starts[1]).any()
     _, best, _ = jax.lax.while_loop(lambda s: s[0] < tries, try_start, (0, starts[0], jnp.full(2, jnp.inf)))
     variance = floor * jnp.expm1(jnp.where(best > 1e-12, best, 0.0))
-    peaks = jax.vmap(_profile, in_axes=(None, 0, 0))(fields, variance, restricted)
+    peaks = jax.vmap(profile)(variance, restricted)
     if fields.counted:
-        return Search(peaks, -table[0, 0], None, table[:, 1:])
-    return Search(peaks, -table[0, 0], jax.vmap(_q_root, in_axes=(None, 0))(fields, targets), None)
+        return Peaks(peaks, -table[0, 0], None, table[:, 1:])
+    return Peaks(peaks, -table[0, 0], jax.vmap(_q_root, in_axes=(None, 0))(fields, targets), None)
 
 
-_search_batch = compiled(jax.vmap(_search, in_axes=(0, 0, None, None)))
+_search_batch = compiled(jax.vmap(_search, in_axes=(0, 0, None, None, None)))
 
 
-def lay_grid(fields: Fields) -> Grid:
+def lay_grid(fields: Fields) -> VarianceGrid:
     """A grid for each catalogue of a batch. For measured values, no maximum can lie beyond it."""
     errors = noise(fields)
     floor = errors.min(axis=-1)
@@ -228,10 +230,10 @@ def lay_grid(fields: Fields) -> Grid:
         # Past this, the likelihood's normalisation alone is worse than the fit at the values' own variance.
         widest = np.e * (fields.x.var(axis=-1, ddof=1) + errors.mean(axis=-1))
     top = np.log1p(widest / floor)
-    return Grid(floor, top, np.minimum(np.ceil(top / SPACING), GRID - 1))
+    return VarianceGrid(floor, top, np.minimum(np.ceil(top / SPACING), GRID - 1))
 
 
-def search(fields: Fields, grid: Grid, targets: Array) -> Search:
+def search(fields: Fields, grid: VarianceGrid, targets: Array, shared: Array) -> Peaks:
     """Search a batch of catalogues, in pieces of a standard size. The result is in NumPy arrays."""
     catalogues, n = fields.shape
     size = standard_size(n, 64 if catalogues == 1 else 8)
@@ -242,10 +244,11 @@ def search(fields: Fields, grid: Grid, targets: Array) -> Search:
     def piece(part: slice) -> Any:
         rows = np.minimum(part.start + np.arange(chunk), catalogues - 1)
         some, their_grid = jax.tree.map(lambda leaf: np.asarray(leaf[rows], float), (fields, grid))
+        points = np.asarray(int(their_grid.steps.max()) + 1)
         return _search_batch(
-            some.padded(size), their_grid, np.asarray(int(their_grid.steps.max()) + 1), targets
+            some.padded(size), their_grid, points, targets, padded(shared, size, 0.0, rows=True)
         )
 
     pieces = concurrently(piece, list(slices(catalogues, chunk)), "Fitting catalogues")
-    found: Search = jax.tree.map(lambda *leaves: np.concatenate(leaves)[:catalogues], *jax.device_get(pieces))
+    found: Peaks = jax.tree.map(lambda *leaves: np.concatenate(leaves)[:catalogues], *jax.device_get(pieces))
     return found

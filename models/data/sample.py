@@ -4,15 +4,12 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-import jax
 import numpy as np
 
 from phistar.errors import InputError, name_rows
 from phistar.models.data.survey import Survey
-from phistar.models.likelihood.summary import LEVELS, PER_GALAXY, Terms, make_terms
-from phistar.numerics.arrays import CHUNK, Array, Floats, Ints, as_floats, slices
-from phistar.numerics.quadrature import Mesh
-from phistar.presentable import Shown
+from phistar.numerics.arrays import CHUNK, Array, Bools, Floats, Ints, as_floats, slices
+from phistar.presentable import Printable
 
 T = TypeVar("T")
 
@@ -22,19 +19,27 @@ MAX_WEIGHT_RATIO = 1e8
 MAX_SPAN = 100.0  # mag, from the brightest galaxy to the faintest limit
 
 
-@dataclass(frozen=True)
-class Regions:
-    """The field on the sky of each galaxy.
+class Regions(NamedTuple):
+    """The labels of the fields on the sky, which may hold no galaxy, and each galaxy's position among them."""
+
+    of_galaxy: Ints
+    names: tuple[str, ...]
+
+
+class Placement(NamedTuple):
+    """Where the galaxies lie in a declared survey.
 
     Attributes:
-        index: Each galaxy's position in `names`.
-        names: The fields' labels. A field may hold no galaxy.
-        areas: Square degrees of each field, if known.
+        distance: Each galaxy's redshift, or Mpc.
+        field: Each galaxy's position among the survey's fields.
+        counted: Whether each lies within its field's window in `survey`. A galaxy's own window can be wider, with a
+            column of limits or of K-corrections. Shapes use every galaxy, and densities count only these.
     """
 
-    index: Ints
-    names: tuple[str, ...]
-    areas: Floats | None = None
+    survey: Survey
+    distance: Floats
+    field: Ints
+    counted: Bools
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,14 @@ class Origin:
     conventions: dict[str, Any] = field(default_factory=lambda: {"magnitude": "M"})
     notes: tuple[str, ...] = ()
 
+    @property
+    def magnitude(self) -> str:
+        return str(self.conventions.get("magnitude", "M"))
+
+    @property
+    def per_volume(self) -> str:
+        return "h^3 Mpc^-3" if "h" in self.conventions.get("volume", "") else "Mpc^-3"
+
 
 class Galaxies(NamedTuple):
     """Some galaxies of a sample. `bright` is -inf where there is no limit, and `weight` has mean 1 overall."""
@@ -68,11 +81,10 @@ class Galaxies(NamedTuple):
     weight: Array
 
 
-@jax.tree_util.register_pytree_node_class
-class Sample(Shown):
+class Sample(Printable):
     """A magnitude-limited sample of galaxies. It never changes once made.
 
-    It is a pytree that carries its own summary, so it can be an argument of a JAX transformation.
+    It is a pytree, so it can be an argument of a JAX transformation.
 
     Args:
         abs_mag: Absolute magnitudes.
@@ -80,8 +92,8 @@ class Sample(Shown):
         abs_bright: The brightest likewise; None or -inf where there is no limit.
         weights: 1 / completeness.
         mag_error: The Gaussian error of every magnitude. Forms are convolved with it.
-        survey: Distances and apparent limits, for densities and 1/Vmax.
-        regions: Each galaxy's field, for the jackknife and cosmic variance.
+        placement: The survey and the galaxies' distances, for densities and 1/Vmax.
+        regions: Each galaxy's field, for the jackknife.
         origin: The file, cuts and conventions.
     """
 
@@ -93,7 +105,7 @@ class Sample(Shown):
         weights: Any = None,
         *,
         mag_error: float = 0.0,
-        survey: Survey | None = None,
+        placement: Placement | None = None,
         regions: Regions | None = None,
         origin: Origin | None = None,
     ) -> None:
@@ -113,7 +125,7 @@ class Sample(Shown):
         if error.ndim or not 0 <= error <= MAX_ERROR:
             raise InputError(f"mag_error must be one number from 0 to {MAX_ERROR:g} mag.")
         self.mag_error = float(error)
-        self.survey, self.regions, self.origin = survey, regions, origin or Origin()
+        self.placement, self.regions, self.origin = placement, regions, origin or Origin()
         self._cache: dict[Hashable, Any] = {}
         self.mean_weight = 1.0
         self.concrete = True  # False for the copy that a JAX transformation sees
@@ -173,6 +185,11 @@ class Sample(Shown):
     def __len__(self) -> int:
         return len(self.abs_mag)
 
+    @property
+    def area(self) -> float | None:
+        """The square degrees of the survey, if they were declared."""
+        return None if self.placement is None else self.placement.survey.area
+
     def galaxies(self, index: Any = slice(None)) -> Galaxies:
         """The galaxies at a slice or an array of positions."""
         mag = self.abs_mag[index]
@@ -216,29 +233,11 @@ class Sample(Shown):
         """A pickle leaves out what is cached, as some of it belongs to a device."""
         return vars(self) | {"_cache": {}} if self.concrete else vars(self)
 
-    @property
-    def terms(self) -> Terms:
-        """The summary that the likelihood of a smooth form uses."""
-        return self.cached("terms", lambda: make_terms(self, LEVELS[0]))
 
-    @property
-    def fine_mesh(self) -> Mesh:
-        """The mesh for sums over galaxies."""
-        return self.cached("fine_mesh", lambda: PER_GALAXY.mesh(self))
-
-    def tree_flatten(self) -> tuple[list[Any], tuple[float, bool]]:
-        columns = [getattr(self, name) for name in _LEAVES]
-        return [columns, self.terms, self.fine_mesh], (self.mag_error, self.two_limits)
-
-    @classmethod
-    def tree_unflatten(cls, static: tuple[float, bool], children: list[Any]) -> "Sample":
-        self = object.__new__(cls)
-        columns, terms, mesh = children
-        vars(self).update(zip(_LEAVES, columns, strict=True))
-        self._cache = {"terms": terms, "fine_mesh": mesh}
-        self.mag_error, self.two_limits = static
-        self.concrete = False
-        return self
-
-
-_LEAVES = ("abs_mag", "abs_faint", "abs_bright", "weights", "mean_weight", "brightest_limit")
+def require_sample(name: str, data: object) -> Sample:
+    """Return `data` if it is a Sample. `name` is what needs one, for the message."""
+    if not isinstance(data, Sample):
+        raise InputError(
+            f"{name} needs a Sample, not a {type(data).__name__}. Make one with read_catalog or Sample."
+        )
+    return data

@@ -1,17 +1,14 @@
 """The built-in parametric forms. Each is a shape per magnitude in x = L / L* = 10^(0.4 (m_star - M))."""
 
 from collections.abc import Callable
-from math import log
 
 import jax.numpy as jnp
 
 from phistar.models.data.sample import Sample
+from phistar.models.forms.luminosity_function import LN10, PER_MAG
 from phistar.models.forms.parameters import Magnitude, Parameter
 from phistar.models.forms.parametric import Form, Start
 from phistar.numerics.arrays import Array, Params
-
-LN10 = log(10)
-PER_MAG = 0.4 * LN10
 
 
 def _log_x(params: Params, mag: Array) -> Array:
@@ -28,6 +25,7 @@ class Schechter(Form):
     """x^(1 + alpha) exp(-x) (Schechter 1976; Takeuchi 2000, eq. 54)."""
 
     smooth = True
+    example = {"alpha": -1.2, "m_star": -20.5}
     parameters = {"alpha": Parameter(-1.0, -10.0, 15.0, spread=3.0), "m_star": Magnitude()}
 
     def log_phi(self, params: Params, mag: Array) -> Array:
@@ -42,6 +40,7 @@ class DoubleSchechter(Form):
     """(x^(1 + alpha_1) + 10^log10_ratio x^(1 + alpha_2)) exp(-x), with alpha_2 < alpha_1."""
 
     smooth = True
+    example = {"alpha_1": -0.3, "alpha_2": -1.5, "m_star": -20.3, "log10_ratio": -0.6}
     ordered = ("alpha_1", "alpha_2")
     parameters = {
         "alpha_1": Parameter(0.0, -10.0, 15.0, spread=5.0),
@@ -63,16 +62,8 @@ class DoubleSchechter(Form):
         single = maximum_of(Schechter())
         alpha, m_star = single["alpha"], single["m_star"]
         faint_end = sample.high.mag - m_star
-        # The other component's slope, and where the two cross, relative to the single fit's.
-        others = [
-            (1.5, -1.0),
-            (4.0, -2.0),
-            (8.0, -2.7),
-            (2.0, -3.5),
-            (1.0, 1.0),
-            (-0.7, 2.0),
-            (-2.0, faint_end - 1),
-        ]
+        # The other component's slope, and the magnitude at which the two cross, relative to the single fit's.
+        changes, crossings = (1.5, 4.0, 8.0, 2.0, 1.0, -0.7, -2.0), (-1, -2, -2.7, -3.5, 1, 2, faint_end - 1)
         return [
             {
                 "alpha_1": alpha + max(change, 0),
@@ -80,7 +71,7 @@ class DoubleSchechter(Form):
                 "m_star": m_star,
                 "log10_ratio": -0.4 * abs(change) * crossing,
             }
-            for change, crossing in others
+            for change, crossing in zip(changes, crossings, strict=True)
         ]
 
 
@@ -91,6 +82,7 @@ class Saunders(Form):
     """
 
     smooth = True
+    example = {"alpha": 1.2, "m_star": -20.5, "sigma": 0.3}
     parameters = {
         "alpha": Parameter(1.0, -15.0, 10.0, spread=1.0),
         "m_star": Magnitude(),
@@ -110,6 +102,7 @@ class DoublePowerLaw(Form):
     """1 / (x^-(1 + alpha) + x^-(1 + beta)), with beta < alpha and beta < -1."""
 
     smooth = True
+    example = {"alpha": -1.3, "beta": -4.0, "m_star": -21.0}
     ordered = ("alpha", "beta")
     parameters = {
         "alpha": Parameter(-1.2, -10.0, 15.0, spread=3.0),

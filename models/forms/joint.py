@@ -1,67 +1,31 @@
 """One luminosity function for the whole survey, with a log-normal density in each field."""
 
-from typing import NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 from phistar.errors import InputError
 from phistar.models.data.fields import MIN_FIELDS
-from phistar.models.data.sample import Sample
-from phistar.models.forms.built_in import PER_MAG
-from phistar.models.forms.luminosity_function import Curve, require_sample
+from phistar.models.data.sample import Sample, require_sample
+from phistar.models.forms.luminosity_function import SmoothFunction
 from phistar.models.forms.parametric import Form
-from phistar.models.likelihood.cosmic_variance import poisson_lognormal
-from phistar.models.likelihood.counts import Exposure
-from phistar.models.model import Model
-from phistar.numerics.arrays import Array, Params
+from phistar.models.forms.shape import Shape
+from phistar.models.likelihood.counts import Counts
+from phistar.models.likelihood.measurement_errors import Convolved
+from phistar.models.likelihood.terms import Term
+from phistar.numerics.arrays import Array, Floats, Params
 
 
-class FieldCounts(NamedTuple):
-    """The galaxies counted in each field, and what is needed to predict them."""
-
-    exposure: Exposure
-    areas: Array
-
-    @classmethod
-    def of(cls, sample: Sample) -> "FieldCounts":
-        regions = sample.regions if sample.concrete else None
-        if (
-            regions is None
-            or regions.areas is None
-            or sample.survey is None
-            or len(regions.names) < MIN_FIELDS
-        ):
-            raise InputError(
-                "The joint model needs three or more fields of known area: read the catalogue with field and "
-                "field_area. Inside jit, close over the sample rather than pass it."
-            )
-        if sample.weighted:
-            raise InputError("The joint model counts galaxies, so it is not defined for unequal weights.")
-        exposure = Exposure.of(sample, sample.survey, ())
-        # Equal weights are a uniform completeness, which shrinks each field's effective area.
-        return cls(
-            exposure._replace(weights=np.round(exposure.weights / sample.mean_weight)),
-            regions.areas / sample.mean_weight,
-        )
-
-    def log_likelihood(self, curve: Curve, params: Params) -> Array:
-        nodes, volumes, counts, _ = self.exposure
-        expected = volumes @ jnp.exp(curve.log_phi(params, nodes))
-        totals = counts.sum(1)
-        # A field's mean depth is the harmonic mean over its galaxies; an empty field has the survey's.
-        mix = jnp.where(totals[:, None] > 0, counts, counts.sum(0, keepdims=True))
-        mean = PER_MAG * params["phi_star"] * self.areas * mix.sum(1) / (mix @ (1 / expected))
-        return poisson_lognormal(totals, jnp.log(mean) - params["sigma_v"] ** 2 / 2, params["sigma_v"]).sum()
-
-
-class Joint(Model):
+class Joint(SmoothFunction):
     """A form's likelihood for the magnitudes, times a Poisson log-normal one for the count in each field.
 
-    The parameters are the form's, the mean `phi_star`, and `sigma_v`, the dispersion of ln(density).
+    The parameters are the form's, the mean `phi_star`, and `sigma_v`, the dispersion of ln(density). The vector
+    holds ln `phi_star`.
     """
 
     form: Form
+    conditional, parametric = False, True
 
     def __check_init__(self) -> None:
         if not isinstance(self.form, Form):
@@ -71,7 +35,57 @@ class Joint(Model):
     def name(self) -> str:
         return f"joint_{self.form.name}"
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"form": self.form}
+
+    @property
+    def has_code(self) -> bool:
+        return self.form.has_code
+
+    def log_phi(self, params: Params, mag: Array) -> Array:
+        return self.form.log_phi(params, mag)
+
+    def log_integrals(self, *arguments: Any) -> Array:
+        return self.form.log_integrals(*arguments)
+
+    def observed(self, mag_error: float) -> Shape:
+        return self if self.form.observed(mag_error) is self.form else Convolved.of(self, mag_error)
+
+    def pack(self, params: Params) -> tuple[Shape, Floats]:
+        own = np.stack([np.log(params["phi_star"]), params["sigma_v"]], axis=-1)
+        return self, np.concatenate([self.form.pack(params)[1], own], axis=-1)
+
+    def unpack(self, x: Array) -> dict[str, Array]:
+        return {**self.form.unpack(x), "phi_star": jnp.exp(x[-2]), "sigma_v": x[-1]}
+
+    def bounds(self, sample: Sample) -> dict[str, tuple[float, float]]:
+        return self.form.bounds(sample) | {"phi_star": (-200.0, 200.0), "sigma_v": (0.0, 20.0)}
+
+    def reported(self, x: Floats, sample: Sample) -> tuple[dict[str, Any], Floats]:
+        params = {name: float(value) for name, value in self.unpack(x).items()}
+        return params, np.diag([*np.ones(len(x) - 2), params["phi_star"], 1.0])
+
+    def counts(self, sample: Sample) -> Counts:
+        """The term for the counts, once the sample is known to have what it needs."""
+        if not (sample.concrete and sample.area and len((counts := Counts.of(sample)).areas) >= MIN_FIELDS):
+            raise InputError(
+                "The joint model needs three or more fields of known area: read the catalogue with field and "
+                "field_area, or with field_table. Inside jit, close over the sample rather than pass it."
+            )
+        if sample.weighted:
+            raise InputError("The joint model counts galaxies, so it is not defined for unequal weights.")
+        # Equal weights are a uniform completeness, which shrinks each field's effective area.
+        weight = sample.mean_weight
+        return counts._replace(
+            totals=np.round(counts.totals / weight), areas=counts.areas / weight, complete=True
+        )
+
+    def further_terms(self, sample: Sample) -> tuple[Term, ...]:
+        return *self.form.further_terms(sample), self.counts(sample)
+
     def log_likelihood(self, params: Params, data: Sample) -> Array:
-        require_sample(self, data)
-        shape = self.form.log_likelihood(params, data)
-        return shape + FieldCounts.of(data).log_likelihood(self.form.observed(data), params)
+        counts = self.counts(require_sample("Joint", data))
+        return self.form.log_likelihood(params, data) + counts.log_likelihood(
+            self.observed(data.mag_error), params
+        )

@@ -1,150 +1,104 @@
-"""The likelihood that every luminosity function shares (Sandage, Tammann & Yahil 1979; Takeuchi 2000, eq. 55).
+"""The base class of every luminosity function: what fits, densities, posteriors and mocks may ask of one."""
 
-    ln L = sum_i w_i [ln phi(M_i) - ln integral of phi over galaxy i's window]
+from typing import Any, ClassVar
 
-It is conditional on each galaxy's distance, so the normalisation and clustering cancel.
-"""
-
-import abc
-from typing import ClassVar
-
-import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from phistar.errors import InputError
-from phistar.models.data.sample import Sample
-from phistar.models.likelihood.summary import LEVELS, PER_GALAXY, Block, Terms, galaxy_block, make_terms
+from phistar.models.data.sample import Sample, require_sample
+from phistar.models.forms.shape import Shape
+from phistar.models.likelihood.summary import Level, make_terms
+from phistar.models.likelihood.terms import Likelihood, Term
+from phistar.models.likelihood.traced_sample import direct_terms
 from phistar.models.model import Model
-from phistar.numerics.arrays import Array, Floats, Params, require_float64
-from phistar.numerics.quadrature import Mesh, find_kinks, log_integrals
+from phistar.numerics.arrays import Array, Floats, Params, padded, require_float64, slices, standard_size
+from phistar.numerics.compiling import compiled
+from phistar.numerics.devices import map_batch
+from phistar.numerics.minimiser import with_jacobian
+
+LN10 = float(np.log(10))
+PER_MAG = 0.4 * LN10  # phi per magnitude is this times phi_star times the shape
+AT_ONCE = 200  # parameter vectors that are evaluated together
 
 
-class Curve(Model):
-    """A luminosity function's shape. `log_phi` is all that a subclass must define."""
+@compiled
+def _with_jacobian(shape: Shape, x: Array, mag: Array) -> tuple[Array, Array]:
+    return with_jacobian(lambda x: shape.log_phi(shape.unpack(x), mag), x)
 
-    # Whether the shape is known to be analytic between its `breaks`. If not, `log_likelihood` sums over
-    # galaxies. Fits and posteriors use the summary either way, as far as their checks allow.
-    smooth: ClassVar[bool] = False
 
-    @abc.abstractmethod
-    def log_phi(self, params: Params, mag: Array) -> Array:
-        """ln phi per magnitude, up to a constant, elementwise in `mag`."""
+@compiled
+def _for_each(shape: Shape, vectors: Array, mag: Array) -> Array:
+    return jnp.exp(map_batch(lambda x: shape.log_phi(shape.unpack(x), mag), vectors))
 
-    def breakpoints(self, params: Params) -> Array:
-        """The magnitudes at which the shape has a kink or a jump. Up to four are found without this."""
-        return jnp.zeros(0)
+
+class LuminosityFunction(Model, Shape):
+    """A shape with a likelihood. Compiled code takes its parameters as a vector, which `pack` makes."""
+
+    # Whether the likelihood is conditional on the distances. Only such models are ranked together.
+    conditional: ClassVar[bool] = True
+    # Whether it has named parameters, phi_star among them, and is deconvolved from any magnitude error.
+    parametric: ClassVar[bool] = False
+
+    @property
+    def has_code(self) -> bool:
+        """Whether it can be evaluated, as a user's form in a loaded fit cannot."""
+        return True
 
     @property
     def breaks(self) -> tuple[float, ...]:
-        """Those breakpoints that do not move with the parameters, which a summary can follow."""
+        """The bin edges or knots: breakpoints that do not move with the parameters, which a summary can follow."""
         return ()
 
-    def pack(self, params: Params) -> tuple["Curve", Floats]:
-        """The same shape as compiled code takes it, with its parameters in a vector. Leading axes stay."""
+    def pack(self, params: Params) -> tuple[Shape, Floats]:
+        """The shape as compiled code takes it, and the parameters as a vector. Any leading axes stay."""
         raise NotImplementedError
 
-    def unpack(self, x: Array) -> dict[str, Array]:
-        """Name the elements of a parameter vector."""
-        raise NotImplementedError
-
-    def observed(self, sample: Sample) -> "Curve":
-        """The distribution of the sample's measured magnitudes."""
+    def observed(self, mag_error: float) -> Shape:
+        """The packed shape of the measured magnitudes, if they have this Gaussian error."""
         return self
 
-    def log_integrals(self, params: Params, mesh: Mesh, bright: Array, faint: Array) -> Array:
-        """ln of the integral of phi over each window within `mesh`. `bright` may be None."""
-        edges, frozen = jnp.asarray(mesh.edges), jax.lax.stop_gradient(params)
-        points = jnp.ravel(jnp.asarray(self.breakpoints(frozen)))
-        if not (self.smooth or points.size) and edges.size > PER_GALAXY.panels:
-            points = find_kinks(lambda mag: self.log_phi(frozen, mag), mesh.brightest - 3, edges[-1])
-        if points.size:
-            edges = jnp.sort(jnp.concatenate([edges, jnp.clip(points, edges[0], edges[-1])]))
-        return log_integrals(self.log_phi, params, Mesh(edges, mesh.brightest), bright, faint)
+    def further_terms(self, sample: Sample) -> tuple[Term, ...]:
+        """What this model adds to the conditional likelihood."""
+        return ()
 
-    def log_densities(self, params: Params, mesh: Mesh, block: Block) -> Array:
-        """Each galaxy's own ln L, without its weight, for a block with one term a galaxy."""
-        return self.log_phi(params, block.mag) - self.log_integrals(params, mesh, block.bright, block.faint)
-
-    def block_sum(self, params: Params, mesh: Mesh, block: Block) -> Array:
-        """One block's part of ln L."""
-        windows = self.log_integrals(params, mesh, block.bright, block.faint)
-        value = (block.mag_weight * self.log_phi(params, block.mag)).sum() - (
-            block.window_weight * windows
-        ).sum()
-        if block.pair_weight is None:
-            return value
-        brighter, fainter = block.halves(windows)
-        scale = jax.lax.stop_gradient(jnp.maximum(brighter, fainter))
-        joined = scale + jnp.log(jnp.exp(brighter - scale) + jnp.exp(fainter - scale))
-        return value - (block.pair_weight * joined.ravel()).sum()
-
-    def total(self, params: Params, terms: Terms) -> Array:
-        """ln L from its terms."""
-
-        def part(block: Block) -> Array:
-            return self.block_sum(params, terms.mesh, block)
-
-        if len(terms.blocks.mag) == 1:
-            return part(jax.tree.map(lambda leaf: leaf[0], terms.blocks)) + terms.constant
-        return jax.lax.map(jax.checkpoint(part), terms.blocks).sum() + terms.constant
+    def likelihood(self, sample: Sample, level: Level, least: int = 1) -> Likelihood:
+        """The likelihood at a level of accuracy, with its terms in `least` blocks or more."""
+        terms = make_terms(sample, level, self.breaks, least)._replace(further=self.further_terms(sample))
+        return Likelihood(self.observed(sample.mag_error), terms)
 
     def log_likelihood(self, params: Params, data: Sample) -> Array:
-        require_sample(self, data)
-        require_float64(params, data.abs_mag)
-        curve = self.observed(data)
-        if self.smooth and not self.breaks:
-            return curve.total(params, data.terms)
-        if data.concrete:
-            return curve.total(
-                params, make_terms(data, LEVELS[0] if self.smooth else PER_GALAXY, self.breaks)
-            )
-        return curve.block_sum(params, data.fine_mesh, galaxy_block(data.galaxies(), data.two_limits))
+        require_float64(params, require_sample(type(self).__name__, data).abs_mag)
+        return Likelihood(self.observed(data.mag_error), direct_terms(data, self.smooth, self.breaks))(params)
+
+    def evaluate(self, params: Params, mag: Floats, mag_error: float = 0.0) -> tuple[Floats, Any]:
+        """The shape at a list of magnitudes, and the derivatives of its logarithm: a column for each parameter."""
+        nodes, x = padded(mag, standard_size(len(mag), 4096)), self.pack(params)[1]
+        values, jacobian = map(np.asarray, _with_jacobian(self.observed(mag_error), x, nodes))
+        return np.exp(values[: len(mag)]), jacobian[: len(mag), : len(self.breaks) or len(x)]
+
+    def evaluate_draws(self, draws: Params, mag: Floats, mag_error: float = 0.0) -> Floats:
+        """The shape at a list of magnitudes, with a row for each of many values of the parameters."""
+        shape, vectors = self.observed(mag_error), self.pack(draws)[1]
+        nodes, parts = padded(mag, standard_size(len(mag), 4096)), slices(len(vectors), AT_ONCE)
+        rows = [_for_each(shape, padded(vectors[part], AT_ONCE, rows=True), nodes) for part in parts]
+        return np.concatenate(rows)[: len(vectors), : len(mag)]
 
 
-def require_sample(model: Model, data: object) -> None:
-    if not isinstance(data, Sample):
-        raise InputError(
-            f"{type(model).__name__} needs a Sample, not a {type(data).__name__}. Make one with read_catalog or Sample."
-        )
+class SmoothFunction(LuminosityFunction):
+    """A luminosity function with few parameters, which Newton's method fits within bounds."""
 
+    def bounds(self, sample: Sample) -> dict[str, tuple[float, float]]:
+        """The (low, high) of each element of the vector, by its name in messages. Equal ones hold it fixed."""
+        raise NotImplementedError
 
-class Convolved(Curve):
-    """A shape convolved with a Gaussian error of `sigma` mag, by Gauss-Hermite quadrature about the mode."""
+    def vector(self, params: Params, sample: Sample) -> Floats:
+        """The vector within `bounds` that gives these parameters."""
+        return self.pack(params)[1]
 
-    curve: Curve
-    sigma: Array
-    order: int = eqx.field(static=True)
-    smooth = True
+    def in_order(self, x: Floats) -> Floats:
+        """The conventional one of the vectors that give the same shape as `x`, along its last axis."""
+        return x
 
-    @classmethod
-    def of(cls, curve: Curve, sigma: float) -> "Convolved":
-        """A wider Gaussian needs more nodes to resolve a sharp knee."""
-        return cls(curve, np.asarray(sigma), 16 if sigma <= 0.35 else 48 if sigma <= 0.6 else 160)
-
-    def unpack(self, x: Array) -> dict[str, Array]:
-        return self.curve.unpack(x)
-
-    def log_phi(self, params: Params, mag: Array) -> Array:
-        frozen = jax.lax.stop_gradient(params)
-
-        def slope(u: Array) -> Array:
-            return jax.jvp(
-                lambda v: self.curve.log_phi(frozen, mag + self.sigma * v), (u,), (jnp.ones_like(u),)
-            )[1]
-
-        def climb(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            u = state[0]
-            first, second = jax.jvp(slope, (u,), (jnp.ones_like(u),))
-            precision = jnp.maximum(1 - second, 1.0)
-            return u + (first - u) / precision, precision
-
-        mode, precision = jax.lax.fori_loop(0, 12, climb, (jnp.zeros_like(mag), jnp.ones_like(mag)))
-        mode, width = jax.lax.stop_gradient((mode, precision**-0.5))
-        nodes, weights = (
-            a.reshape(-1, *[1] * jnp.ndim(mag)) for a in np.polynomial.hermite_e.hermegauss(self.order)
-        )
-        u = mode[None] + width[None] * nodes
-        values = self.curve.log_phi(params, mag[None] + self.sigma * u) + (nodes**2 - u**2) / 2
-        return jax.nn.logsumexp(values + np.log(weights / weights.sum()), axis=0) + jnp.log(width)
+    def reported(self, x: Floats, sample: Sample) -> tuple[dict[str, Any], Floats]:
+        """The parameters as a fit gives them, and their derivatives in the vector, with a row for each number."""
+        return self.unpack(x.tolist()), np.eye(len(x))

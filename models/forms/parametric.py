@@ -3,18 +3,22 @@
 from collections.abc import Callable, Mapping
 from typing import ClassVar
 
+import equinox as eqx
 import numpy as np
 
 from phistar.errors import InputError
 from phistar.models.data.sample import Sample
-from phistar.models.forms.luminosity_function import Convolved, Curve
+from phistar.models.forms.luminosity_function import SmoothFunction
 from phistar.models.forms.parameters import Magnitude, Parameter
+from phistar.models.forms.shape import Shape
+from phistar.models.likelihood.measurement_errors import Convolved
+from phistar.models.likelihood.terms import Term
 from phistar.numerics.arrays import Array, Floats, Params, as_floats
 
 Start = dict[str, float]
 
 
-class Form(Curve):
+class Form(SmoothFunction):
     """A parametric luminosity function. A subclass declares `parameters` and defines `log_phi`:
 
     class Gaussian(Form):
@@ -24,7 +28,10 @@ class Form(Curve):
             return -0.5 * ((mag - params["mean"]) / params["width"]) ** 2
     """
 
+    parametric = True
     parameters: ClassVar[Mapping[str, Parameter | Magnitude]] = {}
+    # Typical values of the parameters, from which `phistar mock` draws by default.
+    example: ClassVar[Mapping[str, float]] = {}
     # Two parameters of which the first must be the greater, where swapping them gives the same shape.
     ordered: ClassVar[tuple[str, str] | None] = None
 
@@ -38,6 +45,9 @@ class Form(Curve):
         """The parameters' starts and bounds for this sample."""
         return {name: parameter.place(sample) for name, parameter in self.parameters.items()}
 
+    def bounds(self, sample: Sample) -> dict[str, tuple[float, float]]:
+        return {name: (parameter.low, parameter.high) for name, parameter in self.place(sample).items()}
+
     def _require(self, params: Params) -> None:
         if missing := [name for name in self.parameters if name not in params]:
             raise InputError(f"{self.name} needs a value for {' and '.join(missing)}.")
@@ -46,7 +56,7 @@ class Form(Curve):
         self._require(params)
         return super().log_likelihood(params, data)
 
-    def pack(self, params: Params) -> tuple[Curve, Floats]:
+    def pack(self, params: Params) -> tuple[Shape, Floats]:
         self._require(params)
         return self, np.stack([as_floats(name, params[name]) for name in self.parameters], axis=-1)
 
@@ -68,11 +78,30 @@ class Form(Curve):
         one, other = self.ordered
         return {**params, one: params[other], other: params[one]}
 
-    def observed(self, sample: Sample) -> Curve:
-        if not sample.mag_error:
-            return self
-        if type(self).breakpoints is not Curve.breakpoints:
+    def in_order(self, x: Floats) -> Floats:
+        if self.ordered is None:
+            return x
+        twin = self.swapped(params := self.unpack(x.T))
+        return np.where(params[self.ordered[0]] >= params[self.ordered[1]], x.T, [twin[k] for k in params]).T
+
+    def observed(self, mag_error: float) -> Shape:
+        if mag_error and type(self).breakpoints is not Shape.breakpoints:
             raise InputError(
                 f"{self.name} has breakpoints, so it cannot be convolved with a magnitude error."
             )
-        return Convolved.of(self, sample.mag_error)
+        return Convolved.of(self, mag_error) if mag_error else self
+
+    def further_terms(self, sample: Sample) -> tuple[Term, ...]:
+        return (_OwnLikelihood(self, sample),) if self.has_own_likelihood else ()
+
+
+class _OwnLikelihood(eqx.Module):
+    """The term that makes a fit maximise a subclass's own `log_likelihood`: that, less the usual one."""
+
+    form: Form
+    sample: Sample = eqx.field(static=True)
+
+    def log_likelihood(self, shape: Shape, params: Params) -> Array:
+        return self.form.log_likelihood(params, self.sample) - Form.log_likelihood(
+            self.form, params, self.sample
+        )

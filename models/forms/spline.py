@@ -7,16 +7,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from phistar.errors import InputError, whole_number
-from phistar.models.data.sample import Sample
-from phistar.models.forms.luminosity_function import Curve, require_sample
-from phistar.models.likelihood.summary import galaxy_block
+from phistar.models.data.sample import Sample, require_sample
+from phistar.models.forms.luminosity_function import SmoothFunction
+from phistar.models.forms.shape import Shape
+from phistar.models.likelihood.terms import Likelihood
+from phistar.models.likelihood.traced_sample import direct_terms
 from phistar.numerics.arrays import Array, Floats, Params, as_floats, padded, require_float64, standard_size
 from phistar.numerics.lookup import look_up
 
 MIN_KNOTS, MAX_KNOTS = 3, 32
+_BOUND = 2000.0  # on ln phi at a knot
 
 
-class SplineBasis(Curve):
+class SplineBasis(Shape):
     """A spline whose knots are data, padded to a standard number so that one compilation serves many.
 
     Attributes:
@@ -30,17 +33,14 @@ class SplineBasis(Curve):
 
     @classmethod
     def on(cls, positions: Floats) -> "SplineBasis":
+        from scipy.interpolate import CubicSpline  # slow to import
+
         count = len(positions)
         size, unit = standard_size(count, 16), np.eye(count)
-        # Second derivatives per unit knot spacing, zero at both ends.
-        band = (4 * unit + np.eye(count, k=1) + np.eye(count, k=-1))[1:-1, 1:-1]
-        bend = np.pad(np.linalg.solve(band, 6 * np.diff(unit, 2, axis=0)), ((1, 1), (0, 0)))
-        slope = np.diff(unit, axis=0) - (2 * bend[:-1] + bend[1:]) / 6
-        inner = np.stack([unit[:-1], slope, bend[:-1] / 2, np.diff(bend, axis=0) / 6], axis=1)
-        table = np.zeros((size + 1, 4, size))
-        table[1:count, :, :count] = inner
-        table[0, :2, :count] = unit[0] - slope[0], slope[0]
-        table[count:, :2, :count] = unit[-1], np.arange(4) @ inner[-1]
+        basis, table = CubicSpline(np.arange(count), unit, bc_type="natural"), np.zeros((size + 1, 4, size))
+        table[1:count, :, :count] = basis.c[::-1].swapaxes(0, 1)
+        table[0, :2, :count] = unit[0] - basis(0, 1), basis(0, 1)
+        table[count:, :2, :count] = unit[-1], basis(count - 1, 1)
         return cls(np.pad(positions, (0, size - count), mode="edge"), table)
 
     def unpack(self, x: Array) -> dict[str, Array]:
@@ -54,15 +54,14 @@ class SplineBasis(Curve):
         start = jnp.clip(jnp.floor(place), -1, jnp.round((self.positions[-1] - first) / step))
         t, interval = place - start, start.astype(jnp.int32) + 1
         # In this form, rather than Horner's, second derivatives are three times as fast.
-        return (look_up(coefficients, interval) * jnp.stack([jnp.ones_like(t), t, t * t, t * t * t], -1)).sum(
-            -1
-        )
+        powers = jnp.stack([jnp.ones_like(t), t, t * t, t * t * t], -1)
+        return (look_up(coefficients, interval) * powers).sum(-1)
 
     def breakpoints(self, params: Params) -> Array:
         return self.positions
 
 
-class Spline(Curve):
+class Spline(SmoothFunction):
     """A natural cubic spline through `ln_phi` at evenly spaced knots, and straight beyond them.
 
     Args:
@@ -98,36 +97,58 @@ class Spline(Curve):
     def breakpoints(self, params: Params) -> Array:
         return self.positions
 
-    def gauge(self, mag: float) -> Floats:
-        """The matrix that shifts `ln_phi`, whose offset is arbitrary, so that interpolating it gives 0 at `mag`."""
-        unit = np.eye(len(self.positions))
-        matrix: Floats = unit - np.array([np.interp(mag, self.positions, row) for row in unit])
-        return matrix
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"knots": self.knots, "span": self.span}
+
+    def observed(self, mag_error: float) -> SplineBasis:
+        return SplineBasis.on(self.positions)
 
     def _basis(self, params: Params) -> SplineBasis:
         if np.shape(params.get("ln_phi", 0))[-1:] != self.positions.shape:
             raise InputError(f"ln_phi must have {self.knots} values, one a knot.")
-        return SplineBasis.on(self.positions)
+        return self.observed(0.0)
 
-    def pack(self, params: Params) -> tuple[Curve, Floats]:
+    def pack(self, params: Params) -> tuple[Shape, Floats]:
         basis = self._basis(params)
         return basis, padded(as_floats("ln_phi", params["ln_phi"]), len(basis.positions), 0.0)
 
     def log_phi(self, params: Params, mag: Array) -> Array:
         return self._basis(params).log_phi(params, mag)
 
+    def _held(self, sample: Sample) -> int:
+        """The offset of `ln_phi` is arbitrary, so a search holds the knot nearest the mean magnitude at 0."""
+        return int(np.abs(self.positions - sample.mean_mag).argmin())
+
+    def bounds(self, sample: Sample) -> dict[str, tuple[float, float]]:
+        knots, held = len(self.positions), self._held(sample)
+        reach = [_BOUND * (k < knots and k != held) for k in range(standard_size(knots, 16))]
+        return {f"ln_phi[{k}]": (-bound, bound) for k, bound in enumerate(reach)}
+
+    def vector(self, params: Params, sample: Sample) -> Floats:
+        return self.pack({"ln_phi": params["ln_phi"] - params["ln_phi"][self._held(sample)]})[1]
+
+    def gauge(self, mag: float) -> Floats:
+        """The matrix that shifts `ln_phi` so that interpolating it linearly gives 0 at `mag`."""
+        unit = np.eye(len(self.positions))
+        matrix: Floats = unit - np.array([np.interp(mag, self.positions, row) for row in unit])
+        return matrix
+
+    def reported(self, x: Floats, sample: Sample) -> tuple[dict[str, Any], Floats]:
+        gauge = padded(self.gauge(sample.mean_mag), len(x), 0.0)
+        return {"ln_phi": gauge @ x}, gauge
+
     def log_likelihood(self, params: Params, data: Sample) -> Array:
         """ln L; minus infinity if phi does not fall towards an open bright end."""
-        require_sample(self, data)
+        require_float64(params, require_sample("Spline", data).abs_mag)
         knots = len(params["ln_phi"])
-        placed: Spline | SplineBasis
         if data.concrete or self.span:
             placed = self.resolve(data, knots)
-            value = Curve.log_likelihood(placed, params, data)
+            basis, terms = placed._basis(params), direct_terms(data, True, placed.breaks)
         else:  # the knots follow the traced magnitudes
-            require_float64(params, data.abs_mag)
             unit, low = SplineBasis.on(np.linspace(0, 1, knots)), data.abs_mag.min()
-            placed = SplineBasis(low + unit.positions * (data.abs_mag.max() - low), unit.table)
-            value = placed.block_sum(params, data.fine_mesh, galaxy_block(data.galaxies(), data.two_limits))
-        at_end, beyond = placed.log_phi(params, placed.positions[0] - np.arange(2.0))
-        return jnp.where((beyond >= at_end) & jnp.isinf(data.brightest_limit), -jnp.inf, value)
+            basis = SplineBasis(low + unit.positions * (data.abs_mag.max() - low), unit.table)
+            terms = direct_terms(data, False)
+        at_end, beyond = basis.log_phi(params, basis.positions[0] - np.arange(2.0))
+        diverges = (beyond >= at_end) & jnp.isinf(data.brightest_limit)
+        return jnp.where(diverges, -jnp.inf, Likelihood(basis, terms)(params))

@@ -7,18 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from phistar.errors import InputError, whole_number
-from phistar.models.data.sample import ROUNDING, Sample
-from phistar.models.forms.luminosity_function import Curve, require_sample
-from phistar.models.likelihood.summary import Block, galaxy_block
+from phistar.models.data.sample import ROUNDING, Galaxies, Sample, require_sample
+from phistar.models.forms.luminosity_function import LuminosityFunction
+from phistar.models.forms.shape import Shape
+from phistar.models.likelihood.summary import plain_sum
 from phistar.numerics.arrays import Array, Floats, Params, as_floats, require_float64
 from phistar.numerics.lookup import look_up
-from phistar.numerics.quadrature import Mesh
 
 MAX_BINS = 8000  # the covariance then takes 0.5 GB
 
 
 def most_bins(sample: Sample) -> int:
-    """Eqs. 63 and 64."""
+    """The most bins that the scan tries: min(2 sqrt N, N / 2) (eqs. 63 and 64)."""
     return max(2, int(min(2 * np.sqrt(len(sample)), len(sample) / 2)))
 
 
@@ -27,26 +27,37 @@ def paper_edges(brightest: Array, faintest: Array, bins: int) -> Array:
     return brightest + (np.arange(bins + 1) - 0.5) * (faintest - brightest) / (bins - 1)
 
 
-def just_inside(mag: Array, bright: Array, faint: Array) -> Array:
-    """Move a galaxy off its limit, lest a limit on a bin edge leave it in a bin where it cannot be seen."""
-    return mag.clip(None if bright is None else bright + ROUNDING / 2, faint - ROUNDING / 2)
+def just_inside(galaxies: Galaxies) -> Galaxies:
+    """Move galaxies off their limits, lest a limit on a bin edge leave one in a bin where it cannot be seen."""
+    mag, bright, faint, _ = galaxies
+    return galaxies._replace(mag=mag.clip(bright + ROUNDING / 2, faint - ROUNDING / 2))
 
 
-def cumulate(masses: Array) -> Array:
-    """A row for each bin: the mass before it, and its own."""
-    return jnp.stack([jnp.concatenate([jnp.zeros(1), jnp.cumsum(masses[:-1])]), masses], axis=1)
+class UnitSteps(Shape):
+    """Steps with positions counted in bins, so that a bin's height is its mass: the integral of phi over it."""
+
+    @staticmethod
+    def parameters(masses: Array, log_masses: Array | None = None) -> dict[str, Any]:
+        """The parameters are ln of the masses, and a table with a row for each bin: the mass before it, and its own."""
+        before = jnp.concatenate([jnp.zeros(1), jnp.cumsum(masses[:-1])])
+        return {"ln_mass": log_masses, "table": jnp.stack([before, masses], axis=1)}
+
+    def log_phi(self, params: Params, mag: Array) -> Array:
+        return look_up(params["ln_mass"], mag.astype(jnp.int32))
+
+    def mass_between(self, params: Params, low: Array | None, high: Array) -> Array:
+        """The integral of phi between two positions. One look-up serves both, which is faster."""
+        ends = jnp.stack([jnp.zeros_like(high) if low is None else low, high])
+        index = jnp.minimum(ends.astype(jnp.int32), len(params["table"]) - 1)
+        rows = look_up(params["table"], index)
+        before = rows[..., 0] + (ends - index) * rows[..., 1]
+        return before[1] - before[0]
+
+    def log_integrals(self, params: Params, mesh: Any, bright: Array | None, faint: Array) -> Array:
+        return jnp.log(self.mass_between(params, bright, faint))
 
 
-def mass_between(cumulative: Array, low: Array, high: Array) -> Array:
-    """The mass between two positions, which are counted in bins. One look-up serves both, which is faster."""
-    ends = jnp.stack([low, high])
-    index = jnp.minimum(ends.astype(jnp.int32), len(cumulative) - 1)
-    rows = look_up(cumulative, index)
-    before = rows[..., 0] + (ends - index) * rows[..., 1]
-    return before[1] - before[0]
-
-
-class Stepwise(Curve):
+class Stepwise(LuminosityFunction):
     """phi is constant in each half-open bin, and zero outside them. The last bin includes its faint edge.
 
     Args:
@@ -90,7 +101,11 @@ class Stepwise(Curve):
     def breaks(self) -> tuple[float, ...]:
         return tuple(self.grid.tolist())
 
-    def pack(self, params: Params) -> tuple[Curve, Floats]:
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"edges": self.edges}
+
+    def pack(self, params: Params) -> tuple[Shape, Floats]:
         """Unconstrained bins, whose heights are NaN, count as empty."""
         if np.shape(params.get("phi", 0))[-1:] != (len(self.grid) - 1,):
             raise InputError(f"phi must have {self.bins} values, one a bin.")
@@ -104,9 +119,14 @@ class Stepwise(Curve):
         library = np if isinstance(mag, np.ndarray) and isinstance(self.grid, np.ndarray) else jnp
         return library.searchsorted(self.grid[1:-1], mag, side="right")
 
-    def own_bins(self, sample: Sample) -> Array:
-        """The bin in which each galaxy counts."""
-        return self.bin_of(just_inside(*sample.galaxies()[:3]))
+    def evaluate(self, params: Params, mag: Floats, mag_error: float = 0.0) -> tuple[Floats, Any]:
+        """The derivatives are a sparse matrix, since each magnitude has one bin among thousands."""
+        from scipy.sparse import csr_array
+
+        heights, index = self.pack(params)[1], self.bin_of(mag)
+        phi = heights[index] * ((mag >= self.grid[0]) & (mag <= self.grid[-1]))
+        slopes = 1 / np.where(phi > 0, phi, np.inf)
+        return phi, csr_array((slopes, (np.arange(len(mag)), index)), (len(mag), len(heights)))
 
     def log_phi(self, params: Params, mag: Array) -> Array:
         edges = self.grid
@@ -114,24 +134,18 @@ class Stepwise(Curve):
         nothing = (mag < edges[0]) | (mag > edges[-1]) | (height == 0)
         return jnp.where(nothing, -jnp.inf, jnp.log(jnp.where(nothing, 1.0, height)))
 
-    def log_integrals(self, params: Params, mesh: Mesh, bright: Array, faint: Array) -> Array:
-        ticks = jnp.arange(len(self.grid), dtype=float)
-        low = (
-            jnp.zeros_like(faint)
-            if bright is None
-            else jnp.interp(jnp.maximum(bright, self.grid[0]), self.grid, ticks)
-        )
-        masses = jnp.asarray(params["phi"]) * jnp.diff(self.grid)
-        return jnp.log(mass_between(cumulate(masses), low, jnp.interp(faint, self.grid, ticks)))
+    def log_integrals(self, params: Params, mesh: Any, bright: Array | None, faint: Array) -> Array:
+        def in_bins(mag: Array) -> Array:
+            return jnp.interp(jnp.maximum(mag, self.grid[0]), self.grid, np.arange(float(len(self.grid))))
 
-    def log_densities(self, params: Params, mesh: Mesh, block: Block) -> Array:
-        mag = just_inside(block.mag, block.bright, block.faint).clip(self.grid[0], self.grid[-1])
-        return super().log_densities(params, mesh, block._replace(mag=mag))
+        table = UnitSteps.parameters(jnp.asarray(params["phi"]) * jnp.diff(self.grid))
+        return UnitSteps().log_integrals(
+            table, mesh, None if bright is None else in_bins(bright), in_bins(faint)
+        )
 
     def log_likelihood(self, params: Params, data: Sample) -> Array:
         """Eq. 50, for heights `phi` in any normalisation."""
-        require_sample(self, data)
-        require_float64(params, data.abs_mag)
+        require_float64(params, require_sample("Stepwise", data).abs_mag)
         bins = len(params["phi"])
         if self.bins not in (None, bins):
             raise InputError(f"phi must have {self.bins} values, one a bin, not {bins}.")
@@ -139,7 +153,7 @@ class Stepwise(Curve):
             paper_edges(data.abs_mag.min(), data.abs_mag.max(), bins) if self.edges is None else self.edges
         )
         placed = eqx.tree_at(lambda model: model.edges, self, edges, is_leaf=lambda leaf: leaf is None)
-        block = galaxy_block(data.galaxies(), data.two_limits)
-        value = (block.mag_weight * placed.log_densities(params, data.fine_mesh, block)).sum()
+        inside = just_inside(data.galaxies())
+        block = plain_sum(inside._replace(mag=jnp.clip(inside.mag, edges[0], edges[-1])), data.two_limits)
         covered = (data.abs_mag.min() >= edges[0]) & (data.abs_mag.max() <= edges[-1])
-        return jnp.where(covered, value, -jnp.inf)
+        return jnp.where(covered, block.log_likelihood(placed, params), -jnp.inf)

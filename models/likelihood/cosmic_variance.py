@@ -42,6 +42,10 @@ class CosmicVariance(Model):
 
     reml: bool = eqx.field(static=True, default=False, kw_only=True)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"reml": self.reml}
+
     def log_likelihood(self, params: Params, data: Fields) -> Array:
         """ln L per unit ln value, or of the counts. A batch gives one number a catalogue."""
         return self.pointwise(params, data).sum(axis=-1)

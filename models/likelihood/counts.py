@@ -1,94 +1,88 @@
-"""How many galaxies a survey would hold, for a luminosity function of unit scale.
+"""The numbers of galaxies in a survey's fields, and the numbers that a luminosity function predicts.
 
-The number per square degree is the integral of phi(M) V(M), where V(M) is the volume in which a galaxy of
-magnitude M lies within the apparent limits. Where the limits vary, the area at each depth is unknown, but each
-galaxy stands for an area in inverse proportion to the number expected at its own depth.
+    expected in a field = 0.4 ln 10 x phi* x area x integral of shape(M) Vmax(M) dM
+
+Vmax comes from the field's declared limits and range, never from its galaxies. So an empty field counts as fully
+as any other.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
-from phistar.models.data.sample import Sample
-from phistar.models.data.survey import Survey
-from phistar.numerics.arrays import Array, Floats, Ints, padded, slices, standard_size
-from phistar.numerics.quadrature import even_cells, gauss_pairs
+from phistar.models.data.sample import Galaxies, Sample
+from phistar.models.forms.luminosity_function import PER_MAG
+from phistar.models.forms.shape import Shape
+from phistar.models.likelihood.cosmic_variance import poisson_lognormal
+from phistar.numerics.arrays import Array, Bools, Floats, Ints, Params
+from phistar.numerics.quadrature import integration_nodes
 
 _REACH = 8.0  # mag beyond the galaxies; a form that fits expects no galaxy farther out
-_DEPTHS = 32  # classes of each limit that varies
 
 
-def integration_nodes(low: float, high: float, breaks: tuple[float, ...]) -> tuple[Floats, Floats]:
-    """Nodes and weights, in a standard number, for integrals of a shape that is smooth between `breaks`."""
-    nodes, weights = (part.ravel() for part in gauss_pairs(even_cells(low, high, 0.02, breaks)))
-    size = standard_size(len(nodes), 4096)
-    return padded(nodes, size), padded(weights, size, 0.0)
+def counted_galaxies(
+    sample: Sample, keep: Callable[[Galaxies], Bools] | None = None
+) -> Iterator[tuple[Galaxies, Ints, Floats]]:
+    """Pieces of the sample, with each galaxy's field and what it adds to the count there: its raw weight, or 0."""
+    assert sample.placement is not None
+    for part, galaxies in sample.chunks():
+        counted = sample.placement.counted[part] & (True if keep is None else keep(galaxies))
+        yield galaxies, sample.placement.field[part], galaxies.weight * sample.mean_weight * counted
 
 
-class Exposure(NamedTuple):
-    """The survey's reach, for classes of galaxies with about the same apparent limits.
+class Counts(NamedTuple):
+    """The counts in the fields, with the volumes that predict them. It is the joint model's further term.
 
     Attributes:
-        nodes: Absolute magnitudes.
-        volumes: For each class, V(M) dM at the nodes, per square degree.
-        weights: The sum of the raw weights, by field and class.
-        squares: The sum of their squares.
+        nodes, widths: Rising absolute magnitudes, and their weights in an integral.
+        volumes: For each of the survey's depths, Vmax dM at the nodes, in Mpc^3 mag per square degree.
+        depth, areas: Each field's row of `volumes`, and its square degrees.
+        totals, squares: The sum of the raw weights in each field, and of their squares.
+        complete: Whether every galaxy was counted.
     """
 
-    nodes: Array
-    volumes: Array
-    weights: Array
-    squares: Array
+    nodes: Floats
+    widths: Floats
+    volumes: Floats
+    depth: Ints
+    areas: Floats
+    totals: Floats
+    squares: Floats
+    complete: bool
 
     @classmethod
-    def of(cls, sample: Sample, survey: Survey, breaks: tuple[float, ...]) -> "Exposure":
-        """Steps and splines, which have `breaks`, say nothing beyond them and are not extrapolated."""
+    def of(
+        cls, sample: Sample, breaks: tuple[float, ...] = (), keep: Callable[[Galaxies], Bools] | None = None
+    ) -> "Counts":
+        """For a sample with an area. Steps and splines say nothing beyond their `breaks`, and are not extrapolated."""
+        assert sample.placement is not None and sample.placement.survey.areas is not None
+        survey, areas = sample.placement.survey, sample.placement.survey.areas
         low, high = sample.low.mag - _REACH, sample.high.mag + _REACH
         if breaks:
             low, high = min(breaks[0], sample.low.mag), max(breaks[-1], sample.high.mag)
-        geometry = survey.geometry
         nodes, widths = integration_nodes(
-            max(low, geometry.abs_range[0]), min(high, geometry.abs_range[1]), breaks
+            max(low, survey.abs_range[0]), min(high, survey.abs_range[1]), breaks
         )
-        limits, weights, squares = sample.cached("depths", lambda: _depths(sample, survey))
-        volumes = [
-            geometry.visible(geometry.distance[-1], bright - nodes, faint - nodes)[1]
-            for bright, faint in limits
-        ]
-        return cls(nodes, np.array(volumes) * widths, weights, squares)
+        volumes = np.array([survey.vmax(depth, nodes) * widths for depth in survey.depths[0]])
 
+        def sums() -> Floats:
+            pieces = counted_galaxies(sample, keep)
+            return np.sum([[np.bincount(k, w**n, len(areas)) for n in (1, 2)] for _, k, w in pieces], axis=0)
 
-def _depths(sample: Sample, survey: Survey) -> tuple[Floats, Floats, Floats]:
-    """The mean (bright, faint) limits of each class that holds galaxies, and its sums by field."""
-    fields = 1 if sample.regions is None else len(sample.regions.names)
-    columns = [np.broadcast_to(limit, len(sample)) for limit in (survey.mag_bright, survey.mag_faint)]
-    ends = np.array(
-        [
-            [
-                (limit[part].min(where=np.isfinite(limit[part]), initial=99), limit[part].max())
-                for limit in columns
-            ]
-            for part in slices(len(sample))
-        ]
-    )
-    ranges = list(zip(ends[..., 0].min(0), ends[..., 1].max(0), strict=True))
-    shape = [_DEPTHS + 1 if np.ndim(limit) else 1 for limit in (survey.mag_bright, survey.mag_faint)]
-    classes = shape[0] * shape[1]
-    sums, totals = np.zeros((2, fields * classes)), np.zeros((3, classes))
-    for part, galaxies in sample.chunks():
-        values = [column[part] for column in columns]
-        levels = [_level(value, *span, size) for value, span, size in zip(values, ranges, shape, strict=True)]
-        depth = levels[0] * shape[1] + levels[1]
-        cell = depth if sample.regions is None else sample.regions.index[part].astype(int) * classes + depth
-        sums += [
-            np.bincount(cell, (galaxies.weight * sample.mean_weight) ** k, fields * classes) for k in (1, 2)
-        ]
-        totals += [np.bincount(depth, value, classes) for value in (None, *values)]
-    used = totals[0] > 0
-    weights, squares = sums.reshape(2, fields, classes)[:, :, used]
-    return (totals[1:, used] / totals[0, used]).T, weights, squares
+        totals, squares = sums() if keep else sample.cached("counts", sums)
+        complete = bool(np.isclose(totals.sum(), len(sample) * sample.mean_weight, rtol=1e-9))
+        return cls(nodes, widths, volumes, survey.depths[1], areas, totals, squares, complete)
 
+    def expected(self, phi: Any) -> Any:
+        """The number in each field, if the luminosity function at the nodes is `phi` in Mpc^-3 mag^-1."""
+        return self.areas * (self.volumes @ phi)[self.depth]
 
-def _level(limit: Floats, low: float, high: float, size: int) -> Ints:
-    """Even classes from 1 up, and class 0 for no limit."""
-    return np.searchsorted(np.linspace(low, max(low, high), size)[:-1], limit, side="right")
+    def log_likelihood(self, shape: Shape, params: Params) -> Array:
+        """Each count is Poisson about a log-normal density, whose mean is `phi_star` and dispersion `sigma_v`."""
+        phi, sigma_v = jnp.exp(shape.log_phi(params, self.nodes)), params["sigma_v"]
+        mean = (
+            PER_MAG * params["phi_star"] * self.expected(phi) + 1e-100
+        )  # a field may reach no magnitude at all
+        return poisson_lognormal(self.totals, jnp.log(mean) - sigma_v**2 / 2, sigma_v).sum()

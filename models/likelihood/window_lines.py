@@ -4,14 +4,12 @@ With fixed apparent limits every window has one width, unless a cut in absolute 
 ends. So nearly all windows lie on at most three lines, along which sums over galaxies are one-dimensional.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from phistar.models.data.sample import Galaxies, Sample
 from phistar.numerics.arrays import Array, Bools, Floats
-
-if TYPE_CHECKING:
-    from phistar.models.data.sample import Galaxies, Sample
 
 _SAME = 1e-12  # mag
 
@@ -30,7 +28,7 @@ class Line(NamedTuple):
         """The bright and faint limits at each t."""
         return self.bright + self.bright_moves * t, self.faint + self.faint_moves * t
 
-    def position(self, galaxies: "Galaxies") -> Floats:
+    def position(self, galaxies: Galaxies) -> Floats:
         """Each galaxy's t."""
         t: Floats = galaxies.faint if self.faint_moves else galaxies.bright
         return t
@@ -40,7 +38,7 @@ class Line(NamedTuple):
         ends = [(self.bright, self.bright_moves), (self.faint, self.faint_moves)]
         return np.concatenate([magnitudes - offset for offset, moves in ends if moves])
 
-    def holds(self, galaxies: "Galaxies") -> Bools:
+    def holds(self, galaxies: Galaxies) -> Bools:
         """Which galaxies' windows lie on this line."""
         if self.bright_moves and self.faint_moves:
             on: Bools = np.abs(galaxies.bright - galaxies.faint - self.bright) <= _SAME
@@ -49,17 +47,18 @@ class Line(NamedTuple):
         return on
 
 
-def find_lines(sample: "Sample") -> list[Line]:
-    """The lines that hold any of this sample's windows."""
-    return sample.cached("lines", lambda: _census(sample))[0]
+class WindowLines(NamedTuple):
+    """The lines that hold any of a sample's windows, and the number of windows that are scattered off them."""
+
+    lines: list[Line]
+    scattered: int
 
 
-def count_scattered(sample: "Sample") -> int:
-    """How many windows lie on no line."""
-    return sample.cached("lines", lambda: _census(sample))[1]
+def window_lines(sample: Sample) -> WindowLines:
+    return sample.cached("lines", lambda: WindowLines(*_census(sample)))
 
 
-def _census(sample: "Sample") -> tuple[list[Line], int]:
+def _census(sample: Sample) -> tuple[list[Line], int]:
     lines = _candidates(sample)
     if len(lines) == 1:
         return lines, 0
@@ -69,7 +68,7 @@ def _census(sample: "Sample") -> tuple[list[Line], int]:
     return [line for line, count in zip(lines, counts[:-1], strict=True) if count], int(counts[-1])
 
 
-def _candidates(sample: "Sample") -> list[Line]:
+def _candidates(sample: Sample) -> list[Line]:
     low, high = sample.low, sample.high
     fixed_bright = Line(low.bright, 0.0, False, True, low.faint, high.faint)
     if low.bright == high.bright:
@@ -83,7 +82,7 @@ def _candidates(sample: "Sample") -> list[Line]:
     return [sliding, fixed_bright, Line(0.0, high.faint, True, False, least, high.bright)]
 
 
-def sort_onto(lines: list[Line], galaxies: "Galaxies") -> list[Bools]:
+def sort_onto(lines: list[Line], galaxies: Galaxies) -> list[Bools]:
     """Mark the galaxies of each line, and last the scattered ones that are on none."""
     left = np.ones(len(galaxies.mag), bool)
     masks = []
@@ -98,7 +97,7 @@ def log_width(bright: Floats, faint: Floats) -> Floats:
     return np.log(faint - bright, where=bright > -np.inf, out=np.zeros(len(faint)))
 
 
-def sum_log_widths(sample: "Sample") -> float:
+def sum_log_widths(sample: Sample) -> float:
     """The weighted sum of `log_width` over the galaxies."""
 
     def total() -> float:

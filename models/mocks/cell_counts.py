@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from phistar.models.data.sample import Sample
-from phistar.models.likelihood.summary import Block
+from phistar.models.likelihood.terms import Windows
 from phistar.models.mocks.magnitudes import Cumulative
 from phistar.numerics.arrays import Array, Floats, Ints, padded, slices, standard_size
 
@@ -101,9 +101,9 @@ class Splits(NamedTuple):
         return jax.lax.scan(cut, self.numbers, (keys, self.shares, self.parts))[0]
 
 
-def expected_numbers(truth: Cumulative, windows: Block) -> Floats:
+def expected_numbers(truth: Cumulative, windows: Windows) -> Floats:
     """The mean number of galaxies in each step of the grid, as far as sums of smooth functions can tell."""
-    *limits, weight = windows.windows()
+    *limits, weight = windows.listed()
     starts, ends = (np.interp(limit, *truth)[:, None] for limit in limits)
     logs = truth.log_number[None, truth.grid <= windows.faint.max() + 0.01]
     before = sum(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from phistar.models.data.sample import Sample
-from phistar.models.forms.luminosity_function import Curve
+from phistar.models.forms.shape import Shape
 from phistar.numerics.arrays import CHUNK, Array, Floats, padded, slices, standard_size
 from phistar.numerics.compiling import compiled
 from phistar.numerics.lookup import interpolate, locate
@@ -36,9 +36,9 @@ class Cumulative(NamedTuple):
     log_number: Array
 
     @classmethod
-    def of(cls, curve: Curve, x: Array, grid: Array) -> "Cumulative":
+    def of(cls, shape: Shape, x: Array, grid: Array) -> "Cumulative":
         nodes, weights = gauss_pairs(grid)
-        cells = jnp.fmax(jnp.logaddexp(*(curve.log_phi(curve.unpack(x), nodes) + jnp.log(weights))), _FLOOR)
+        cells = jnp.fmax(jnp.logaddexp(*(shape.log_phi(shape.unpack(x), nodes) + jnp.log(weights))), _FLOOR)
         return cls(grid, jnp.concatenate([jnp.array([_FLOOR]), jax.lax.cumlogsumexp(cells)]))
 
     def place(self, mag: Array) -> Array:

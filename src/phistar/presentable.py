@@ -8,7 +8,7 @@ def _output(module: str) -> Any:
     return import_module(f"phistar.output.{module}")
 
 
-class Shown:
+class Printable:
     """Readable in a terminal and in Jupyter."""
 
     def __repr__(self) -> str:
@@ -18,7 +18,7 @@ class Shown:
         return str(_output("display").as_html(self))
 
 
-class Result(Shown):
+class Result(Printable):
     """A result that can also be drawn and saved."""
 
     def plot(self) -> Any:

@@ -7,12 +7,12 @@ its windows clipped to its own bins. Empty bins have phi = 0 and are left out.
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from phistar.models.likelihood.steps.ranking import Ranking
 from phistar.numerics.arrays import Array, Floats, Ints
+from phistar.numerics.components import connected_components, count_before
 from phistar.numerics.lookup import locate, look_up, put, search
 
 
@@ -23,7 +23,7 @@ class Room(NamedTuple):
     strays: Array
 
 
-class Layout(NamedTuple):
+class Occupancy(NamedTuple):
     """Where the galaxies fall, on the host.
 
     Attributes:
@@ -48,8 +48,8 @@ class Layout(NamedTuple):
         return np.diff(self.starts)
 
 
-class Grid(NamedTuple):
-    """The same in standard shapes. Each occupied bin has a slot, in the order of `Layout.bins`.
+class BinnedSample(NamedTuple):
+    """The same in standard shapes. Each occupied bin has a slot, in the order of `Occupancy.bins`.
 
     Attributes:
         edges, starts: The last is repeated as padding.
@@ -72,44 +72,13 @@ class Grid(NamedTuple):
     ends: Array
     needs: Room
 
-    def layout(self) -> Layout:
+    def occupancy(self) -> Occupancy:
         size, used = int(self.edges.argmax()) + 1, np.count_nonzero(np.diff(self.starts))
         components = np.split(self.bins[:used].astype(int), np.flatnonzero(np.diff(self.labels[:used])) + 1)
-        return Layout(self.edges[:size], self.starts[:size].astype(int), components, self.counts[:used])
+        return Occupancy(self.edges[:size], self.starts[:size].astype(int), components, self.counts[:used])
 
 
-def _count_before(flags: Array) -> Array:
-    return jnp.pad(jnp.cumsum(flags, dtype=jnp.int32), (1, 0))
-
-
-def _components(occupied: Array, first: Array, stop: Array, members: Array, room: int) -> tuple[Array, Array]:
-    """Label each bin's component, when it is linked to those from `first` to before `stop`; and count the chains."""
-    before = _count_before(occupied)
-    own = before[:-1]
-    first, last = jnp.minimum(look_up(before, first), own), jnp.maximum(look_up(before, stop) - 1, own)
-    # Neighbours that see each other form a chain. Chains belong together if they can reach the same ones.
-    ends_one = put(jnp.ones(len(before), bool), own + 1, last == own, occupied)
-    chain = jnp.cumsum(occupied & (look_up(ends_one, own) | (first == own)), dtype=jnp.int32) - 1
-    chain_of, each = put(jnp.zeros_like(own), own, chain, occupied), jnp.arange(room, dtype=jnp.int32)
-    mine = jnp.where(occupied, chain, room)
-    low = each.at[mine].min(look_up(chain_of, first), mode="drop")
-    high = each.at[mine].max(look_up(chain_of, last), mode="drop")
-
-    def widen(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        low, high, _ = state
-        seen = (each[None, :] >= low[:, None]) & (each[None, :] <= high[:, None])
-        wider = jnp.where(seen, low[None, :], room).min(1), jnp.where(seen, high[None, :], 0).max(1)
-        return *wider, ((wider[0] != low) | (wider[1] != high)).any()
-
-    low, high, _ = jax.lax.while_loop(lambda state: state[2], widen, (low, high, True))
-    key = low * room + high
-    same = key[:, None] == key[None, :]
-    sizes = (same * jnp.zeros_like(each).at[mine].add(members, mode="drop")[None, :]).sum(1)
-    main = key == jnp.where(sizes == sizes.max(), key, room**2).min()
-    return look_up(jnp.where(main, 0, 1 + same.argmax(1).astype(jnp.int32)), chain), chain[-1] + 1
-
-
-def lay_out(galaxies: Ranking, edges: Array, room: Room) -> Grid:
+def lay_out(galaxies: Ranking, edges: Array, room: Room) -> BinnedSample:
     """Put the galaxies on a grid that covers them."""
     size = len(edges) - 1
     each, inner = jnp.arange(size, dtype=jnp.int32), edges[1:] < edges[-1]
@@ -117,14 +86,14 @@ def lay_out(galaxies: Ranking, edges: Array, room: Room) -> Grid:
     members, (bright, faint) = jnp.diff(starts), galaxies.reach(starts)
     occupied = members > 0
     links = search(edges[1:], bright, side="right"), search(edges[:-1], faint)
-    labels, chains = _components(occupied, *links, members, room.chains)
+    labels, chains = connected_components(occupied, *links, members, room.chains)
     main, apart = occupied & (labels == 0), occupied & (labels > 0)
-    ticks = _count_before(main)
+    ticks = count_before(main)
 
     # The other components' bins follow the main one's, in the order of a key.
     stride, place, unused = size + 1, jnp.arange(room.strays, dtype=jnp.int32), np.iinfo(np.int32).max
     keys = jnp.sort(
-        put(jnp.full_like(place, unused), _count_before(apart)[:-1], labels * stride + each, apart)
+        put(jnp.full_like(place, unused), count_before(apart)[:-1], labels * stride + each, apart)
     )
     others = jnp.where(keys < unused, keys % stride, size)
     bins = put(put(jnp.full_like(each, size), ticks[:-1], each, main), ticks[-1] + place, others)
@@ -140,7 +109,7 @@ def lay_out(galaxies: Ranking, edges: Array, room: Room) -> Grid:
     whole = position.astype(jnp.int32)
     sought = (look_up(keys, which) - look_up(others, which))[None, :] + whole
     found = search(keys, sought)
-    return Grid(
+    return BinnedSample(
         edges=edges,
         starts=starts,
         bins=bins,

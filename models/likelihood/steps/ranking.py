@@ -14,9 +14,9 @@ from phistar.numerics.lookup import look_up
 
 def in_order(sample: Sample) -> Galaxies:
     """The galaxies from the brightest, each just inside its window."""
-    inside = just_inside(*sample.galaxies()[:3])
-    order = np.argsort(inside)
-    return Galaxies(inside[order], *sample.galaxies(order)[1:])
+    inside = just_inside(sample.galaxies())
+    order = np.argsort(inside.mag)
+    return Galaxies(inside.mag[order], *sample.galaxies(order)[1:])
 
 
 class Ranking(NamedTuple):

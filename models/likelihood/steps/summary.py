@@ -1,54 +1,43 @@
 """The terms of the stepwise likelihood on any grid, made on the device from windows that stay there."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from phistar.models.data.sample import Galaxies, Sample
-from phistar.models.forms.stepwise import cumulate, mass_between
-from phistar.models.likelihood.steps.binning import Grid
+from phistar.models.likelihood.steps.binning import BinnedSample
 from phistar.models.likelihood.steps.ranking import Ranking
-from phistar.models.likelihood.steps.window_runs import BLOCK, Cuts, Runs
-from phistar.models.likelihood.window_lines import find_lines, sort_onto
+from phistar.models.likelihood.steps.window_runs import BLOCK, Cuts, LineSummary
+from phistar.models.likelihood.terms import Points, Windows
+from phistar.models.likelihood.window_lines import sort_onto, window_lines
 from phistar.numerics.arrays import Array, aligned_zeros, capacity, padded
 from phistar.numerics.lookup import interpolate, locate, look_up, put
 
-WINDOW_BLOCK = 1024  # the terms are a multiple of this
-_FEW = 4096  # galaxies; no summary is much shorter
+WINDOW_BLOCK = 1024  # the number of windows is a multiple of this
+_PAST_ALL = 1e6  # bins; a window without weight ends here, so that it holds some mass and has a logarithm
 
 
 class StepTerms(NamedTuple):
-    """ln L = sum of counts ln(mass) - sum of weight ln(mass from low to high) + constant.
+    """The terms for `UnitSteps`, with positions counted in slots: a point for each occupied bin, and windows."""
 
-    There is one mass for each occupied bin, in the order of `Layout.bins`; `low` and `high` count those.
-    """
-
-    counts: Array
-    low: Array
-    high: Array
-    weight: Array
+    points: Points
+    windows: Windows
     constant: Array
 
-    def seen(self, cumulative: Array) -> Array:
-        """The mass in each window; 1 in those that are only padding."""
-        return jnp.where(self.weight != 0, mass_between(cumulative, self.low, self.high), 1.0)
+    @classmethod
+    def of(cls, counts: Array, low: Array, high: Array, weight: Array, constant: Array) -> "StepTerms":
+        windows = Windows(jnp.where(weight != 0, low, 0.0), jnp.where(weight != 0, high, _PAST_ALL), weight)
+        return cls(Points(np.arange(len(counts)), counts), windows, constant)
 
-    def window_sum(self, cumulative: Array) -> Array:
-        return (self.weight * jnp.log(self.seen(cumulative))).sum()
-
-    def total(self, log_masses: Array) -> Array:
-        return self.counts @ log_masses - self.window_sum(cumulate(jnp.exp(log_masses))) + self.constant
-
-    def block(self, number: Array, size: int) -> "StepTerms":
-        """With only that block of the windows."""
-        low, high, weight = (each.reshape(-1, size)[number] for each in (self.low, self.high, self.weight))
-        return self._replace(low=low, high=high, weight=weight)
+    def block(self, number: Array, size: int) -> Windows:
+        """The windows from `number` x `size` to the next multiple of `size`."""
+        return Windows(*jax.tree.map(lambda each: each.reshape(-1, size)[number], tuple(self.windows)))
 
 
-def _place(grid: Grid, even: bool, mag: Array) -> Array:
+def _place(grid: BinnedSample, even: bool, mag: Array) -> Array:
     """Magnitudes counted in the main component's slots. Bins that are `even` are found without a search."""
     edges = grid.edges
     if not even:
@@ -61,46 +50,46 @@ def _log_widths(bright: Array, faint: Array, weight: Array) -> Array:
     return weight @ jnp.log(jnp.where(jnp.isinf(bright) | (weight == 0), 1.0, faint - bright))
 
 
-def _constant(grid: Grid) -> Array:
+def _constant(grid: BinnedSample) -> Array:
     return -grid.counts @ jnp.log(jnp.where(grid.counts > 0, look_up(jnp.diff(grid.edges), grid.bins), 1.0))
 
 
-def exact_terms(galaxies: Ranking, grid: Grid, even: bool) -> StepTerms:
+def exact_terms(galaxies: Ranking, grid: BinnedSample, even: bool) -> StepTerms:
     """One term a galaxy, in order of magnitude."""
     *limits, weight = galaxies.windows()
     low, high = (
         put(_place(grid, even, mag), grid.ranks, ends) for mag, ends in zip(limits, grid.ends, strict=True)
     )
-    return StepTerms(grid.counts, low, high, weight, _constant(grid))
+    return StepTerms.of(grid.counts, low, high, weight, _constant(grid))
 
 
-class Windows(NamedTuple):
+class StepSummary(NamedTuple):
     """A sample's windows, ready to be summarised for any grid.
 
     Attributes:
-        galaxies: All of them.
-        lines: Those that lie on each line. A small sample has none.
-        scattered, count: The bright limits, faint limits and weights of any others, and their number.
-        homes: For each rank, the place among the scattered, or else -1 less the number of the line.
+        galaxies: Every galaxy, in order of magnitude.
+        lines: A summary of the windows on each of the sample's lines.
+        scattered, count: The bright limits, faint limits and weights of the windows on no line, and their number.
+        homes: For each galaxy, its position in `scattered`; or -1 if it is on the first line, -2 on the second.
     """
 
     galaxies: Ranking
-    lines: list[Runs]
+    lines: list[LineSummary]
     scattered: Array
     count: Array
     homes: Array
 
     @classmethod
-    def of(cls, sample: Sample, galaxies: Galaxies) -> "Windows":
+    def of(cls, sample: Sample, galaxies: Galaxies) -> "StepSummary":
         """`galaxies` are the sample's, in order."""
-        ranking, lines, runs = Ranking.of(galaxies), find_lines(sample) if len(sample) > _FEW else [], []
+        ranking, lines, runs = Ranking.of(galaxies), window_lines(sample).lines, []
         step = 0.006 * (1e6 / len(sample)) ** 0.25  # the rule's error grows as N step^4
         homes, (*masks, rest) = aligned_zeros(ranking.mag.shape, np.int32), sort_onto(lines, galaxies)
         for k, (line, on) in enumerate(zip(lines, masks, strict=True)):
             t = line.position(galaxies)[on]
             weight = galaxies.weight[on][np.argsort(t)] if sample.weighted else galaxies.weight[: len(t)]
             t.sort()
-            runs.append(Runs.of(line, t, weight, step))
+            runs.append(LineSummary.of(line, t, weight, step))
             homes[: len(on)][on] = -1 - k
         ranks = np.flatnonzero(rest)
         homes[ranks] = np.arange(len(ranks))
@@ -111,41 +100,34 @@ class Windows(NamedTuple):
             ]
         return cls(ranking, runs, scattered, np.asarray(len(ranks)), jax.device_put(homes))
 
-    def terms(self, grid: Grid, even: bool) -> tuple[StepTerms, Array]:
+    def terms(self, grid: BinnedSample, even: bool) -> tuple[StepTerms, Array]:
         """The terms, and the number after which all are padding."""
         strays, home = self.galaxies.windows(grid.ranks), look_up(self.homes, grid.ranks)
         cuts = [runs.cuts(grid.edges, home == -1 - k, *strays) for k, runs in enumerate(self.lines)]
 
-        def write(terms: StepTerms, offset: Array, bright: Array, faint: Array, weight: Array) -> StepTerms:
+        def write(columns: list[Array], offset: Array, bright: Array, faint: Array, weight: Array) -> Any:
             new = _place(grid, even, bright), _place(grid, even, faint), weight
-            low, high, weight = (
-                jax.lax.dynamic_update_slice(column, values, [offset])
-                for column, values in zip(terms[1:4], new, strict=True)
-            )
-            return terms._replace(low=low, high=high, weight=weight)
+            return [jax.lax.dynamic_update_slice(*pair, [offset]) for pair in zip(columns, new, strict=True)]
 
-        def add_runs(runs: Runs, cuts: Cuts, offset: Array, k: Array, terms: StepTerms) -> StepTerms:
-            windows = runs.rule(cuts, k * BLOCK)
-            terms = terms._replace(constant=terms.constant + _log_widths(*windows))
-            return write(terms, offset + 2 * k * BLOCK, *windows)
+        def add_runs(line: LineSummary, cuts: Cuts, offset: Array, k: Array, state: Any) -> Any:
+            windows = line.rule(cuts, k * BLOCK)
+            return write(state[0], offset + 2 * k * BLOCK, *windows), state[1] + _log_widths(*windows)
 
         # As in the smooth summary, the rule is applied to ln of the mean of phi, and the widths are a constant.
-        on_line = home < 0
-        constant = _constant(grid) - sum(runs.log_widths for runs in self.lines)
-        constant += _log_widths(*strays[:2], on_line * strays[2]) if cuts else 0.0
+        on_line, constant = home < 0, _constant(grid) - sum(line.log_widths for line in self.lines)
+        constant += _log_widths(strays[0], strays[1], on_line * strays[2])
         size = sum(2 * len(each.starts) + len(home) for each in cuts)
         size += 0 if self.scattered is None else len(self.scattered[0])
-        empty, count = jnp.zeros(size + -size % WINDOW_BLOCK), self.count
-        terms = StepTerms(grid.counts, empty, empty, empty, constant)
+        columns, count = [jnp.zeros(size + -size % WINDOW_BLOCK)] * 3, self.count  # bright, faint and weight
         if self.scattered is not None:
-            terms = write(terms, 0, *self.scattered)
-        for runs, own in zip(self.lines, cuts, strict=True):
-            number = (own.starts < jnp.inf).sum()
-            terms = jax.lax.fori_loop(0, -(-number // BLOCK), partial(add_runs, runs, own, count), terms)
+            columns = write(columns, 0, *self.scattered)
+        for line, own in zip(self.lines, cuts, strict=True):
+            number, add = (own.starts < jnp.inf).sum(), partial(add_runs, line, own, count)
+            columns, constant = jax.lax.fori_loop(0, -(-number // BLOCK), add, (columns, constant))
             count += 2 * number
         index = jnp.where(on_line, count + jnp.arange(len(home)), home)
         low, high, weight = (
             put(column, index, values, grid.ranks < grid.starts[-1])
-            for column, values in zip(terms[1:4], (*grid.ends, strays[2]), strict=True)
+            for column, values in zip(columns, (*grid.ends, strays[2]), strict=True)
         )
-        return terms._replace(low=low, high=high, weight=weight), count + (grid.needs.strays if cuts else 0)
+        return StepTerms.of(grid.counts, low, high, weight, constant), count + grid.needs.strays * bool(cuts)

@@ -44,7 +44,7 @@ def _sorted(values: Array) -> Array:
     return flipped(jnp.sort(flipped(values.view(jnp.int64)))).view(values.dtype)
 
 
-class Runs(NamedTuple):
+class LineSummary(NamedTuple):
     """The windows of one line.
 
     Attributes:
@@ -65,7 +65,7 @@ class Runs(NamedTuple):
     log_widths: Array
 
     @classmethod
-    def of(cls, line: Line, t: Floats, weight: Floats, step: float) -> "Runs":
+    def of(cls, line: Line, t: Floats, weight: Floats, step: float) -> "LineSummary":
         heads = np.searchsorted(t, np.arange(t[0], t[-1] + step, step))
         fixed = np.unique(t[heads[heads < len(t)]])
         sums, log_widths = aligned_zeros((capacity(len(t) + 1), 4)), np.zeros(())

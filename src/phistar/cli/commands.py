@@ -13,7 +13,6 @@ from phistar.models.data.sample import Origin, Sample
 from phistar.models.forms.built_in import Schechter
 from phistar.models.likelihood.cosmic_variance import CosmicVariance
 from phistar.numerics.devices import check_seed, find_device, running_on
-from phistar.output.context import Context, FitInContext
 from phistar.output.display import as_text
 from phistar.output.files.report import check_directory, write_report
 from phistar.output.files.saved import as_json
@@ -108,6 +107,5 @@ def _variance(options: dict[str, Any]) -> _Outcome:
         from phistar.inference.bayes.posterior import sample_fit
 
         tree = trees[result.model.name] = sample_fit(result, None, options.get("seed", 0))
-        result = result.extended(posterior=diagnose(tree))
-    origin = Origin(Path(options["path"]).name, cuts=columns)
-    return FitInContext(**vars(result), context=Context(origin, field_names=fields.names)), trees
+        result = replace(result, posterior=diagnose(tree))
+    return replace(result, origin=Origin(Path(options["path"]).name, cuts=columns)), trees

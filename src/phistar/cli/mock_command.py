@@ -7,24 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from phistar.errors import InputError
-from phistar.inference.compare import MODELS
-from phistar.models.forms.luminosity_function import Curve
-from phistar.output.context import AbsentForm
+from phistar.inference.density.binned import drawable
+from phistar.models.registry import COMPARED
 from phistar.output.files.folder import replacing
 from phistar.output.files.saved import load
 from phistar.output.text.describe import fits_of
 from phistar.output.text.sections import printable
-from phistar.survey.mock import mock
-from phistar.survey.options import flag, number
+from phistar.survey.mock import declare, mock
+from phistar.survey.options import MockOptions
+from phistar.survey.parsing import flag, number
 
 SIZE = 5000
-PARAMS: dict[str, dict[str, Any]] = {
-    "schechter": {"alpha": -1.2, "m_star": -20.5},
-    "double_schechter": {"alpha_1": -0.3, "alpha_2": -1.5, "m_star": -20.3, "log10_ratio": -0.6},
-    "saunders": {"alpha": 1.2, "m_star": -20.5, "sigma": 0.3},
-    "double_power_law": {"alpha": -1.3, "beta": -4.0, "m_star": -21.0},
-}
-SURVEY: dict[str, Any] = {"z_range": (0.01, 0.2), "mag_limit": 17.6}
 _FORMATS = {".csv": "csv", ".fits": "fits", ".fit": "fits", ".parquet": "parquet", ".pq": "parquet"}
 # The options that `phistar fit` does not share.
 _MOCK_ONLY = ("n", "fields", "sigma_v", "clustering", "seed", "device")
@@ -40,8 +33,9 @@ def write_mock(
         raise InputError(f"{path} exists. Give --overwrite to replace it.")
     curve, values = _truth(model, options.pop("from", None))
     values |= _changes(params, values)
-    options = SURVEY | options
-    if "area" in options and "phi_star" in values:
+    declare(survey := MockOptions(curve, values, **options))  # to print the defaults that apply
+    options = survey.given()
+    if {"area", "field_table"} & {*options} and "phi_star" in values:
         if "n" in options and "phi_star" in _changes(params, values):
             raise InputError("phi_star and --area set the number of galaxies. Leave out phi_star or --n.")
     elif "phi_star" in _changes(params, values):
@@ -66,18 +60,15 @@ def listed(params: dict[str, Any]) -> str:
 
 def _truth(name: str | None, saved: str | None) -> tuple[Any, dict[str, Any]]:
     if saved is None:
-        if (name := (name or "schechter").lower()) not in PARAMS:
+        forms = [key for key, kind in COMPARED.items() if kind.parametric]
+        if (name := (name or "schechter").lower()) not in forms:
             raise InputError(
-                f"--model must be one of {', '.join(PARAMS)}, not {name!r}. For steps or a spline, give --from "
+                f"--model must be one of {', '.join(forms)}, not {name!r}. For steps or a spline, give --from "
                 "with a saved result."
             )
-        return MODELS[name](), dict(PARAMS[name])
-    fits = {key: fit for key, fit in fits_of(load(saved)).items() if isinstance(fit.model, Curve)}
-    usable = [
-        key
-        for key, fit in fits.items()
-        if fit.status == "converged" and not isinstance(fit.model, AbsentForm)
-    ]
+        return COMPARED[name](), dict(COMPARED[name].example)
+    fits = fits_of(load(saved))
+    usable = [key for key, fit in fits.items() if drawable(fit) and fit.model.conditional]
     if (name := name or next(iter(fits), "luminosity function")) not in usable:
         raise InputError(
             f"{saved} has no converged, built-in {name}. Those it has are: {', '.join(usable) or 'none'}."
@@ -118,6 +109,10 @@ def _fit_command(path: str, options: dict[str, Any]) -> list[str]:
         shared["field"] = "field"
         if "area" in shared:  # it stays, so that a field with no galaxies is noticed
             shared["field_area"] = shared["area"] / fields
+    if "field_table" in shared:
+        shared["field"] = "field"
+    if "k_poly" in shared:
+        shared["k_poly"] = ",".join(map(str, shared["k_poly"]))
     words = ["phistar", "fit", f"./{path}" if path.startswith("-") else path]
     for name, value in shared.items():
         words += [

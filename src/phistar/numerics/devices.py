@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from phistar.errors import InputError, whole_number
-from phistar.numerics.arrays import standard_size
+from phistar.numerics.arrays import Floats, padded, slices, standard_size
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -59,9 +59,10 @@ def is_parallel() -> bool:
     return bool(find_device().platform != "cpu")
 
 
-def map_batch(function: Callable[[Any], Any], items: Any) -> Any:
+def map_batch(function: Callable[[Any], R], items: Any) -> R:
     """Map over a leading axis inside `jit`."""
-    return jax.vmap(function)(items) if is_parallel() else jax.lax.map(function, items)
+    stacked: R = jax.vmap(function)(items) if is_parallel() else jax.lax.map(function, items)
+    return stacked
 
 
 def batch_size(count: int, cost: int) -> int:
@@ -93,6 +94,13 @@ def concurrently(function: Callable[[T], R], items: Sequence[T], label: str, ali
         return results + [future.result() for future in progress(futures, label)]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def in_batches(draw: Callable[[Any], Any], mocks: Any, cost: int) -> Floats:
+    """Call `draw` on batches of the mocks' numbers, and stack its rows. A mock takes about `cost` numbers."""
+    size = batch_size(len(mocks), cost)
+    batches = [padded(mocks[part], size) for part in slices(len(mocks), size)]
+    return np.concatenate(concurrently(draw, batches, "Drawing mocks"))[: len(mocks)]
 
 
 def check_seed(seed: int) -> int:

@@ -13,13 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from phistar.numerics.arrays import Array, Floats, Params, standard_size
+from phistar.numerics.arrays import Array, Floats, Params, padded, standard_size
 
-PANELS = 64
-_ABSCISSAE, _WEIGHTS = np.polynomial.legendre.leggauss(12)
-_TAIL = np.r_[
-    6e5, 6e4, 6e3, 0.6 * np.cumsum(2.0 ** np.arange(10))[::-1]
-]  # mag; the outermost suit power laws only
+PANELS, FINE_PANELS = 64, 256  # the least in an ordinary mesh, and in one for sums over galaxies
+# Magnitudes beyond the even panels at which the others end. The outermost suit power laws only.
+_TAIL = np.r_[6e5, 6e4, 6e3, 0.6 * np.cumsum(2.0 ** np.arange(10))[::-1]]
 _MARGIN = 3.0  # mag of even panels beyond the brightest galaxy
 _WIDEST = 0.5  # mag
 _EFOLDS = 20.0  # of a steep segment that are integrated
@@ -29,10 +27,11 @@ _NOTHING = -1e300  # the scale of an empty integral
 
 
 class Mesh(NamedTuple):
-    """Rising panel edges, and the magnitude of the brightest galaxy."""
+    """Rising panel edges, the magnitude of the brightest galaxy, and the Gauss-Legendre nodes and weights."""
 
     edges: Array
     brightest: Array
+    rule: tuple[Array, Array] = np.polynomial.legendre.leggauss(12)
 
 
 class _Scaled(NamedTuple):
@@ -62,6 +61,13 @@ def gauss_pairs(edges: Array) -> tuple[Array, Array]:
     return edges[None, :-1] + half * (1 + np.array([[-1.0], [1.0]]) / np.sqrt(3)), half * np.ones((2, 1))
 
 
+def integration_nodes(low: float, high: float, breaks: tuple[float, ...]) -> tuple[Floats, Floats]:
+    """Rising nodes and their weights, in a standard number, for a function that is smooth between `breaks`."""
+    nodes, weights = (part.T.ravel() for part in gauss_pairs(even_cells(low, high, 0.02, breaks)))
+    size = standard_size(len(nodes), 4096)
+    return padded(nodes, size), padded(weights, size, 0.0)
+
+
 def find_kinks(function: Callable[[Array], Array], low: Array, high: Array) -> Array:
     """The few places in a range where a function is least smooth, by zooming in on its fourth differences."""
 
@@ -80,7 +86,7 @@ def find_kinks(function: Callable[[Array], Array], low: Array, high: Array) -> A
 
 
 def log_integrals(
-    log_phi: Callable[[Params, Array], Array], params: Params, mesh: Mesh, bright: Array, faint: Array
+    log_phi: Callable[[Params, Array], Array], params: Params, mesh: Mesh, bright: Array | None, faint: Array
 ) -> Array:
     """ln of the integral of exp(`log_phi`) over each window. `bright` is None if every window is open."""
     edges = mesh.edges
@@ -100,7 +106,7 @@ def log_integrals(
         inner = jnp.minimum(faint, edges[first])
         lows, highs = [jnp.maximum(edges[last], inner), bright], [faint, inner]
     low, high = jnp.concatenate([edges[:-1], *lows]), jnp.concatenate([edges[1:], *highs])
-    segments = _integrate(log_phi, params, mesh.brightest, low, high)
+    segments = _integrate(log_phi, params, mesh, low, high)
 
     whole = segments.take(slice(panels))
     before = np.tri(panels + 1, panels, -1, dtype=bool)
@@ -114,10 +120,10 @@ def log_integrals(
 
 
 def _integrate(
-    log_phi: Callable[[Params, Array], Array], params: Params, brightest: Array, low: Array, high: Array
+    log_phi: Callable[[Params, Array], Array], params: Params, mesh: Mesh, low: Array, high: Array
 ) -> _Scaled:
     """Gauss-Legendre on each segment, trimmed to its heavy end where the function is steep."""
-    width, nudge = high - low, 1e-4
+    width, nudge, (_, brightest, (abscissae, weights)) = high - low, 1e-4, mesh
     probes = jnp.stack([low, low + nudge * width, high - nudge * width, high, jnp.full_like(low, brightest)])
     at_low, by_low, by_high, at_high, reference = log_phi(jax.lax.stop_gradient(params), probes)
     rising = ~(at_low > at_high)
@@ -135,8 +141,8 @@ def _integrate(
         jnp.where(empty, reference, top),
     )
 
-    nodes = start[None, :] + (_ABSCISSAE[:, None] + 1) / 2 * width[None, :]
-    mass = (_WEIGHTS[:, None] / 2 * jnp.exp(log_phi(params, nodes) - top[None, :])).sum(0)
+    nodes = start[None, :] + (abscissae[:, None] + 1) / 2 * width[None, :]
+    mass = (weights[:, None] / 2 * jnp.exp(log_phi(params, nodes) - top[None, :])).sum(0)
     return _Scaled(jnp.where(width > 0, top + jnp.log(width), _NOTHING), mass)
 
 

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from phistar.inference.result import Fit
+from phistar.inference.result import VarianceFit
 from phistar.models.data.sample import Sample
-from phistar.models.likelihood.cosmic_variance import CosmicVariance
 from phistar.output.text.describe import describe
 from phistar.output.text.render import to_html, to_text
 from phistar.output.text.sections import Detail
@@ -33,7 +32,7 @@ def as_figure(result: Any) -> Any:
 
     if isinstance(result, Scan):
         return plot_scan(result)
-    if isinstance(result, Fit) and isinstance(result.model, CosmicVariance):
+    if isinstance(result, VarianceFit):
         from phistar.output.variance_plot import plot_fields
 
         return for_notebooks(plot_fields(result))

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import gammaincinv, ndtr
 
 from phistar.errors import InputError
-from phistar.inference.result import Fit
+from phistar.inference.result import VarianceFit
 from phistar.models.data.fields import Fields
 from phistar.numerics.arrays import Floats
 
@@ -18,10 +18,10 @@ MAX_BARS = 300  # fields whose error bars can be told apart
 MAX_NAME = 12  # characters
 
 
-def plot_fields(fit: Fit, label: str | None = None) -> Figure:
+def plot_fields(fit: VarianceFit, label: str | None = None) -> Figure:
     """Draw one catalogue's fit. `label` names the quantity, and is shown as plain text."""
     fields = fit.data
-    if not isinstance(fields, Fields):
+    if fields is None:
         raise InputError(
             "This fit does not hold its fields, which are not saved. Fit them again to draw them."
         )
@@ -36,8 +36,8 @@ def plot_fields(fit: Fit, label: str | None = None) -> Figure:
     low = min(mu - reach, (x - np.minimum(bars[0], reach / 2)).min())
     high = max(mu + reach, (x + np.minimum(bars[1], reach / 2)).max())
     left.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
-    _draw_fields(left, fit, x, bars)
-    _draw_distributions(right, fit, x, errors)
+    _draw_fields(left, fit, fields, x, bars)
+    _draw_distributions(right, fit, fields, x, errors)
 
     quantity = label or ("count per unit area" if fields.counted else "value")
     left.set_ylabel(f"ln ({quantity})", parse_math=False)
@@ -48,7 +48,7 @@ def plot_fields(fit: Fit, label: str | None = None) -> Figure:
     return figure
 
 
-def _observed(fields: Fields, fit: Fit) -> tuple[Floats, Floats, Floats]:
+def _observed(fields: Fields, fit: VarianceFit) -> tuple[Floats, Floats, Floats]:
     """Each field's logarithm, its bars below and above, and its error. A zero count gives its 84% upper limit."""
     if not fields.counted:
         return fields.x, np.stack([fields.sigma] * 2), fields.sigma
@@ -59,7 +59,7 @@ def _observed(fields: Fields, fit: Fit) -> tuple[Floats, Floats, Floats]:
     return np.log(shown / fields.areas), bars, (np.exp(fit.params["mu"]) * fields.areas + 1) ** -0.5
 
 
-def _headline(fit: Fit) -> str:
+def _headline(fit: VarianceFit) -> str:
     mu = rf"$\mu = {fit.params['mu']:.3f}$"
     if fit.status == "not_converged":
         return "No maximum was found"
@@ -74,8 +74,8 @@ def _headline(fit: Fit) -> str:
     return rf"{fit.n_data} fields:  {mu},  $\sigma_v = {fit.params['sigma_v']:.3g}$ (68% interval {low:.3g} to {high:.3g})"
 
 
-def _draw_fields(axes: Any, fit: Fit, x: Floats, bars: Floats) -> None:
-    fields, mu, sigma_v = fit.data, fit.params["mu"], fit.params["sigma_v"]
+def _draw_fields(axes: Any, fit: VarianceFit, fields: Fields, x: Floats, bars: Floats) -> None:
+    mu, sigma_v = fit.params["mu"], fit.params["sigma_v"]
     n = len(fields)
     place, size = np.arange(1.0, n + 1), float(np.clip(28 / np.sqrt(n), 1.2, 4.5))
     empty = np.asarray(fields.counts) == 0 if fields.counted else np.zeros(n, bool)
@@ -109,8 +109,8 @@ def _draw_fields(axes: Any, fit: Fit, x: Floats, bars: Floats) -> None:
             axes.set_xlabel("Field, in the order given")
 
 
-def _draw_distributions(axes: Any, fit: Fit, x: Floats, errors: Floats) -> None:
-    fields, mu, sigma_v = fit.data, fit.params["mu"], fit.params["sigma_v"]
+def _draw_distributions(axes: Any, fit: VarianceFit, fields: Fields, x: Floats, errors: Floats) -> None:
+    mu, sigma_v = fit.params["mu"], fit.params["sigma_v"]
     low, high = axes.get_ylim()
     y = np.linspace(low, high, 400)
     shown = x[np.asarray(fields.counts) > 0] if fields.counted else x

@@ -1,7 +1,6 @@
-"""The line of sight: m - M and volume against redshift, or against distance in Euclidean space."""
+"""The line of sight: m - M and volume against redshift, or against luminosity distance."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -10,12 +9,12 @@ import numpy as np
 from numpy.polynomial import Chebyshev, polynomial
 
 from phistar.errors import InputError
-from phistar.models.data.survey import FULL_SKY, Geometry
+from phistar.models.data.survey import FULL_SKY, Depth, Survey
 from phistar.numerics.arrays import Floats
-from phistar.survey.options import flag, interval, number, numbers, one_of, refuse
+from phistar.survey.options import MAX_REDSHIFT, SurveyOptions
+from phistar.survey.parsing import flag, number
 
 LIGHT_SPEED = 299792.458  # km/s
-MAX_REDSHIFT = 30.0
 MAX_DISTANCE = 1e6  # Mpc
 POINTS = 2048
 NEAREST = 1e-7  # where a range that starts at 0 really starts, as a fraction of its far end
@@ -37,123 +36,100 @@ def _comoving_series(h0: float, omega_m: float, far: float) -> Chebyshev:
 
 @dataclass(frozen=True)
 class LineOfSight:
-    """What turns an apparent magnitude into an absolute one. `line_of_sight` makes it from options.
+    """What turns an apparent magnitude into an absolute one.
 
     Attributes:
-        near: The near end of the range: a redshift, or Mpc in Euclidean space. It is above 0.
-        far: The far end.
+        near, far: The ends of the range, above 0.
+        in_mpc: Whether they, and every other distance, are luminosity distances rather than redshifts.
         cosmology: (H0, Omega_m) of a flat universe, or None for Euclidean space.
-        k_poly: C0, C1, ... of the K-correction C0 + C1 z + ...
-        evolution: Q, in mag per unit redshift.
-        pivot: The redshift at which the evolution term vanishes.
-        abs_range: The (bright, faint) cut in absolute magnitude.
+        options: They hold the K-correction, the evolution and the cut in absolute magnitude.
     """
 
     near: float
     far: float
-    cosmology: tuple[float, float] | None = None
-    k_poly: tuple[float, ...] = ()
-    evolution: float = 0.0
-    pivot: float = 0.0
-    abs_range: tuple[float, float] = (-math.inf, math.inf)
+    in_mpc: bool
+    cosmology: tuple[float, float] | None
+    options: SurveyOptions
 
-    def _comoving(self, distance: Floats) -> Floats:
+    @classmethod
+    def of(cls, options: SurveyOptions, extent: tuple[float, float], in_mpc: bool = False) -> "LineOfSight":
+        """Redshifts have H0 = 100 and Omega_m = 0.3 by default. Distances lie in Euclidean space unless H0 is given."""
+        (near, far), name, cosmology = extent, flag("distance_range" if in_mpc else "z_range"), None
+        if options.h0 or not in_mpc:
+            h0 = number("h0", 100 if options.h0 is None else options.h0, 10, 200)
+            cosmology = h0, 0.3 if options.omega_m is None else options.omega_m
+        reason = "needs redshifts, but with distances space is Euclidean. Give --h0 too, or leave it out."
+        options.refuse(cosmology is None, reason, "omega_m", "k_poly", "evolution", "pivot")
+        for coefficient in options.k_poly or ():
+            number("k_poly", coefficient, -1e5, 1e5)
+        most, hint = MAX_REDSHIFT, f". It is a redshift, also with --cz: divide km/s by {LIGHT_SPEED}"
+        if in_mpc:
+            most, hint = MAX_DISTANCE if cosmology is None else _redshift_table(*cosmology)[0][-1], " Mpc"
+        if near < 0 or far > most:
+            raise InputError(f"{name} {near:g} {far:g} must lie between 0 and {most:g}{hint}.")
+        return cls(near or NEAREST * far, far, in_mpc, cosmology, options)
+
+    @property
+    def abs_range(self) -> tuple[float, float]:
+        """The (bright, faint) cut in absolute magnitude."""
+        return self.options.abs_mag_range or (-math.inf, math.inf)
+
+    def _locate(self, distance: Floats) -> tuple[Floats, Floats]:
+        """The redshift and the luminosity distance."""
         if self.cosmology is None:
-            return distance
+            return 0 * distance, distance
+        if self.in_mpc:
+            return distance * np.interp(distance, *_redshift_table(*self.cosmology)), distance
         x = np.log1p(distance)
-        result: Floats = x * _comoving_series(*self.cosmology, self.far)(x)
-        return result
+        return distance, (1 + distance) * x * _comoving_series(*self.cosmology, self.far)(x)
 
-    def offset(self, distance: Any) -> Floats:
-        """m - M = DM + K(z) - Q (z - Z0), at redshifts (or Mpc) above 0 and up to the far end."""
-        distance = np.asarray(distance, dtype=np.float64)
-        stretch = 1.0 if self.cosmology is None else 1 + distance
-        offset: Floats = 5 * np.log10(stretch * self._comoving(distance)) + 25
-        if self.k_poly:
-            offset = offset + polynomial.polyval(distance, self.k_poly)
-        if self.evolution:
-            offset = offset - self.evolution * (distance - self.pivot)
+    def offset(self, distance: Floats) -> Floats:
+        """m - M = DM + K(z) - Q (z - Z0), at distances above 0 and up to the far end."""
+        (z, luminosity_distance), options = self._locate(distance), self.options
+        offset: Floats = 5 * np.log10(luminosity_distance) + 25
+        if options.k_poly:
+            offset += polynomial.polyval(z, options.k_poly)
+        if options.evolution:
+            offset -= options.evolution * (z - (options.pivot or 0.0))
         return offset
 
-    def geometry(self, mean_k: Callable[[Floats], Floats] | None = None) -> Geometry:
-        """Tabulate the range. `mean_k` is the mean of per-galaxy K-corrections at each distance."""
-        # Even steps in magnitude, except very near the observer, where there is no volume to resolve.
-        soft = 2e-5 * self.far
-        distance = np.geomspace(self.near + soft, self.far + soft, POINTS) - soft
+    @property
+    def grid(self) -> Floats:
+        """Distances at even steps in magnitude, except very near the observer, where there is no volume to resolve."""
+        distance = np.geomspace(self.near + (soft := 2e-5 * self.far), self.far + soft, POINTS) - soft
         distance[[0, -1]] = self.near, self.far
-        volume = 4 * math.pi / 3 / FULL_SKY * self._comoving(distance) ** 3
-        offset = self.offset(distance) + (0.0 if mean_k is None else mean_k(distance))
-        return Geometry(distance, offset, volume - volume[0], self.abs_range)
+        return distance
+
+    def survey(self, fields: Depth, areas: Floats | None, own_k: Floats | None = None) -> Survey:
+        """The survey of these fields. `own_k` has the least and the greatest K of a column, at each point of `grid`."""
+        z, luminosity_distance = self._locate(distance := self.grid)
+        volume = 4 * math.pi / 3 / FULL_SKY * (luminosity_distance / (1 + z)) ** 3
+        offsets = self.offset(distance) + (np.zeros((2, 1)) if own_k is None else own_k)
+        return Survey(distance, volume - volume[0], offsets, self.abs_range, fields, areas)
 
     def conventions(self) -> dict[str, Any]:
         """What the magnitudes and volumes mean, in words."""
-        little_h = self.cosmology is not None and self.cosmology[0] == 100
+        little_h, options = self.cosmology is not None and self.cosmology[0] == 100, self.options
+        powers = ["", " z", *(f" z^{n}" for n in range(2, len(options.k_poly or ())))]
+        terms = [
+            f"{value:g}{power}" for value, power in zip(options.k_poly or (), powers, strict=False) if value
+        ]
         return {
             "magnitude": "M - 5 log h" if little_h else "M",
             "volume": "h^-3 Mpc^3" if little_h else "Mpc^3",
             "cosmology": "none (Euclidean space, distances as given)"
             if self.cosmology is None
             else "flat, H0 = {:g} km/s/Mpc, Omega_m = {:g}".format(*self.cosmology),
-            "k_correction": f"K = {polynomial_text(self.k_poly)}" if any(self.k_poly) else "no K-correction",
-            "evolution": f"Q = {self.evolution:g} mag per unit redshift, about z = {self.pivot:g}"
-            if self.evolution
+            "k_correction": f"K = {' + '.join(terms)}".replace("+ -", "- ") if terms else "no K-correction",
+            "evolution": f"Q = {options.evolution:g} mag per unit redshift, about z = {options.pivot:g}"
+            if options.evolution
             else "no evolution",
         }
 
 
-def polynomial_text(coefficients: Any, variable: str = "z") -> str:
-    """Word C0 + C1 z + C2 z^2 + ..."""
-    powers = ["", f" {variable}", *(f" {variable}^{n}" for n in range(2, len(coefficients)))]
-    terms = [f"{value:g}{power}" for value, power in zip(coefficients, powers, strict=False) if value]
-    return " + ".join(terms).replace("+ -", "- ") or "0"
-
-
-def line_of_sight(
-    *,
-    z_range: Any = None,
-    distance_range: Any = None,
-    h0: Any = None,
-    omega_m: Any = None,
-    k_poly: Any = None,
-    evolution: Any = None,
-    pivot: Any = None,
-    abs_range: Any = None,
-) -> LineOfSight:
-    """Check the options of `read_catalog` that describe the line of sight. None means not given.
-
-    `z_range` gives a flat universe, by default with H0 = 100 and Omega_m = 0.3. `distance_range` gives
-    Euclidean space, where the options that need a redshift are refused.
-    """
-    option = one_of(z_range=z_range, distance_range=distance_range)
-    near, far = interval(option, distance_range if z_range is None else z_range)
-    if near < 0 or far > (MAX_DISTANCE if z_range is None else MAX_REDSHIFT):
-        limits = (
-            f"{MAX_DISTANCE:g} Mpc"
-            if z_range is None
-            else f"{MAX_REDSHIFT:g}. It is a redshift, also with --cz: divide km/s by {LIGHT_SPEED}"
-        )
-        raise InputError(f"{flag(option)} {near:g} {far:g} must lie between 0 and {limits}.")
-    near = near or NEAREST * far
-    cut = (-math.inf, math.inf) if abs_range is None else interval("abs_mag_range", abs_range)
-    if z_range is None:
-        reason = "needs redshifts, but with distances space is Euclidean. Leave it out, or use redshifts."
-        refuse(reason, h0=h0, omega_m=omega_m, k_poly=k_poly, evolution=evolution, pivot=pivot)
-        return LineOfSight(near, far, abs_range=cut)
-
-    rate = 0.0 if evolution is None else number("evolution", evolution, -20, 20)
-    if (rate and pivot is None) or (evolution is None and pivot is not None):
-        raise InputError("--evolution Q and --pivot Z0 go together: M gains Q (z - Z0). Give both.")
-    return LineOfSight(
-        near,
-        far,
-        (
-            100.0 if h0 is None else number("h0", h0, 10, 200),
-            0.3 if omega_m is None else number("omega_m", omega_m, 0, 1),
-        ),
-        ()
-        if k_poly is None
-        else tuple(number("k_poly", value, -1e5, 1e5) for value in numbers("k_poly", k_poly)),
-        rate,
-        0.0 if pivot is None else number("pivot", pivot, 0, MAX_REDSHIFT),
-        cut,
-    )
+@lru_cache(maxsize=16)
+def _redshift_table(h0: float, omega_m: float) -> tuple[Floats, Floats]:
+    """Rising luminosity distances, and the redshift over each, which can be interpolated linearly."""
+    x = np.linspace(1e-9, math.log1p(MAX_REDSHIFT), 1 << 14)
+    distance = np.exp(x) * x * _comoving_series(h0, omega_m, MAX_REDSHIFT)(x)
+    return distance, np.expm1(x) / distance

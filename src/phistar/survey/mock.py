@@ -1,4 +1,4 @@
-"""Mock surveys drawn from any luminosity function."""
+"""Mock catalogues, drawn from any luminosity function in the volumes of a declared survey."""
 
 from typing import Any
 
@@ -6,136 +6,126 @@ import numpy as np
 import pandas as pd
 
 from phistar.errors import InputError, whole_number
-from phistar.models.data.sample import MAX_ERROR
-from phistar.models.data.survey import FULL_SKY
-from phistar.models.forms.built_in import PER_MAG
-from phistar.models.forms.luminosity_function import Convolved, Curve
+from phistar.models.data.survey import Survey
+from phistar.models.forms.luminosity_function import PER_MAG
 from phistar.models.mocks.magnitudes import Cumulative, draw_grid, draw_magnitudes, tabulate
-from phistar.numerics.arrays import Floats, Params, slices
+from phistar.numerics.arrays import Array, Floats, slices
 from phistar.numerics.compiling import compiled
-from phistar.numerics.devices import Device, concurrently, random_key, random_numbers, running_on
-from phistar.survey.cosmology import line_of_sight
-from phistar.survey.options import number
-from phistar.survey.regions import MAX_FIELDS
+from phistar.numerics.devices import concurrently, random_key, random_numbers, running_on
+from phistar.survey.checks.volume import check_declared
+from phistar.survey.cosmology import LineOfSight
+from phistar.survey.field_table import read_field_table
+from phistar.survey.footprint import declared_depths, total_area
+from phistar.survey.options import MockOptions, taking
+from phistar.survey.parsing import number
+from phistar.survey.selection import Selection
 
 MAX_GALAXIES = 10**8
+Z_RANGE, MAG_LIMIT = (0.01, 0.2), 17.6  # unless the options or a field table give them
 _SHELLS = 40  # of equal depth, each with its own density when the mock is clustered
 
 
 @compiled
-def _log_numbers(table: Cumulative, bright: Floats, faint: Floats) -> Any:
+def _log_numbers(table: Cumulative, bright: Floats, faint: Floats) -> Array:
     return table.log_between(table.place(bright), table.place(faint))
 
 
-def _log_normal(random: np.random.Generator, sigma: float, size: int) -> Floats:
+def _log_normal(random: np.random.Generator, sigma: float | None, size: int) -> Floats:
     """Densities with a mean of 1."""
-    return np.exp(sigma * random.standard_normal(size) - sigma**2 / 2)
+    return np.exp((sigma or 0.0) * random.standard_normal(size) - (sigma or 0.0) ** 2 / 2)
 
 
-def mock(
-    model: Curve,
-    params: Params,
-    n: int | None = None,
-    *,
-    z_range: Any = (0.01, 0.2),
-    mag_limit: float = 17.6,
-    bright_limit: float | None = None,
-    abs_mag_range: Any = None,
-    k_poly: Any = None,
-    evolution: float | None = None,
-    pivot: float | None = None,
-    h0: float | None = None,
-    omega_m: float | None = None,
-    area: float | None = None,
-    fields: int = 1,
-    sigma_v: float = 0.0,
-    clustering: float = 0.0,
-    mag_error: float = 0.0,
-    seed: int = 0,
-    device: Device = None,
-) -> pd.DataFrame:
+def declare(options: MockOptions) -> tuple[LineOfSight, Survey, list[Any]]:
+    """The survey and its fields' labels. The range and the limit are filled in where neither they nor a table has one."""
+    table = None if options.field_table is None else read_field_table(options.field_table, "mag", False)
+    options.refuse(table, "and --field-table both give the fields. Give one of them.", "fields")
+    cuts, labels = (table.cuts, table.labels) if table else ({}, list(range(1, (options.fields or 1) + 1)))
+    if options.mag_limit is None and "faint" not in cuts:
+        options.mag_limit = MAG_LIMIT
+    options.z_range = options.z_range or (table.extent if table else None) or Z_RANGE
+    limits = {"faint": options.mag_limit, "bright": options.bright_limit}
+    sight = LineOfSight.of(options, options.z_range)
+    selection = Selection(sight, "z", "mag", {}, {key: x for key, x in limits.items() if x is not None}, cuts)
+    check_declared(list(map(str, labels)), depths := declared_depths(selection, len(labels)))
+    areas = table.areas if table else np.full(len(labels), (options.area or 1.0) / len(labels))
+    total_area(options.area, areas)
+    return sight, sight.survey(depths, areas), labels
+
+
+@taking(MockOptions)
+def mock(options: MockOptions) -> pd.DataFrame:
     """Draw a magnitude-limited catalogue with the columns `z`, `mag` and, for several fields, `field`.
-
-    The options from `z_range` to `area`, and `mag_error`, mean what they do in `read_catalog`.
 
     Args:
         model: Any luminosity function. Steps and splines need their edges or knots placed.
         params: Its parameters, such as a fit's.
-        n: The number of galaxies. Without it, the number is random and follows from `phi_star` and `area`.
-        fields: The number of fields, of equal area.
-        sigma_v: The dispersion of ln(density) between fields.
-        clustering: The dispersion of ln(density) between 40 shells in redshift.
-        seed: The same seed gives the same catalogue.
     """
-    if not isinstance(model, Curve):
+    model, params, n = options.model, options.params, options.n
+    if isinstance(model, type) or not getattr(model, "conditional", False):
         raise InputError(
             f"A mock needs a luminosity function, such as Schechter() with its brackets, not {model!r}."
         )
-    sight = line_of_sight(
-        z_range=z_range,
-        h0=h0,
-        omega_m=omega_m,
-        k_poly=k_poly,
-        evolution=evolution,
-        pivot=pivot,
-        abs_range=abs_mag_range,
-    )
-    faint_limit = number("mag_limit", mag_limit, -30, 50)
-    bright_limit = -np.inf if bright_limit is None else number("bright_limit", bright_limit, -30, faint_limit)
-    random, geometry = random_numbers(seed), sight.geometry()
-    by_field = _log_normal(
-        random, number("sigma_v", sigma_v, 0, 5), whole_number("fields", fields, 1, MAX_FIELDS)
-    )
-    by_shell = _log_normal(random, number("clustering", clustering, 0, 5), _SHELLS)
-    if sigma_v and fields == 1:
+    (sight, survey, labels), random = declare(options), random_numbers(options.seed)
+    assert survey.areas is not None
+    by_field = survey.areas * _log_normal(random, options.sigma_v, len(labels))
+    by_shell = _log_normal(random, options.clustering, _SHELLS)
+    if options.sigma_v and len(labels) == 1:
         raise InputError("sigma_v is the dispersion between fields: give their number too.")
-    curve, x = model.pack(params)
-    if not np.isfinite(x).all():
+    if not np.isfinite(x := model.pack(params)[1]).all():
         raise InputError(f"The parameters of {model.name} must be finite.")
-    if error := number("mag_error", mag_error, 0, MAX_ERROR):
-        if model.breaks:
-            raise InputError(
-                "Steps and splines describe measured magnitudes, so they take no magnitude error."
+    if options.mag_error and not model.parametric:
+        raise InputError("Steps and splines describe measured magnitudes, so they take no magnitude error.")
+
+    with running_on(options.device):
+        (depths, depth_of), limits = survey.depths, np.array(survey.depths[0])[:, :2].T
+        windows = np.clip([survey.windows(depth) for depth in depths], *survey.abs_range)
+        grid = draw_grid(windows[:, 1].min() - 4, windows[:, 1].max(), model.breaks)
+        table = tabulate(model.observed(options.mag_error or 0.0), x, grid)
+        # For each depth, the distances that bound its thin shells, and the number expected before each.
+        distances = np.array([np.clip(survey.distance, depth.near, depth.far) for depth in depths])
+        shell = (
+            ((survey.distance[1:] + survey.distance[:-1]) / 2 - sight.near)
+            / (sight.far - sight.near)
+            * _SHELLS
+        )
+        expected = np.zeros(distances.shape)
+        for row, depth, window, area in zip(
+            expected, depths, windows, np.bincount(depth_of, by_field), strict=True
+        ):
+            density = (
+                np.exp(_log_numbers(table, *(window[:, 1:] + window[:, :-1]) / 2))
+                * by_shell[shell.astype(int)]
             )
-        curve = Convolved.of(curve, error)
-
-    def windows(offset: Floats) -> tuple[Floats, Floats]:
-        return np.clip(bright_limit - offset, *sight.abs_range), np.clip(
-            faint_limit - offset, *sight.abs_range
-        )
-
-    with running_on(device):
-        middle = (geometry.distance[1:] + geometry.distance[:-1]) / 2
-        bright, faint = windows(sight.offset(middle))
-        ends = windows(geometry.offset)[1]
-        table = tabulate(curve, x, draw_grid(ends.min() - 4, ends.max(), model.breaks))
-        shell = ((middle - sight.near) / (sight.far - sight.near) * _SHELLS).astype(int)
-        expected = (
-            np.exp(np.asarray(_log_numbers(table, bright, faint)))
-            * np.diff(geometry.volume)
-            * by_shell[shell]
-        )
-        if not 0 < expected.sum() < np.inf:
+            row[1:] = area * density * np.diff(survey.volume_to(depth, survey.distance))
+        if not 0 < (cumulative := expected.cumsum())[-1] < np.inf:
             raise InputError("No galaxy of this luminosity function can be seen within these limits.")
         if n is None:
-            if area is None or "phi_star" not in params:
+            if (options.area is None and options.field_table is None) or "phi_star" not in params:
                 raise InputError("Give the number of galaxies, or phi_star and the area.")
-            scale = (
-                PER_MAG * number("phi_star", params["phi_star"], 0) * number("area", area, 0, FULL_SKY + 1)
+            n = int(
+                random.poisson(
+                    min(PER_MAG * number("phi_star", params["phi_star"], 0) * cumulative[-1], 1e15)
+                )
             )
-            n = int(random.poisson(min(scale * expected.sum() * by_field.mean(), 1e15)))
-        n = whole_number("The number of galaxies", n, 1, MAX_GALAXIES)
-        z, mag = random.uniform(0, expected.sum(), n), np.empty(n)  # z turns into redshifts, a part at a time
-        cumulative, key = np.r_[0, expected.cumsum()], random_key(seed)
+        n, key = whole_number("The number of galaxies", n, 1, MAX_GALAXIES), random_key(options.seed)
+        z, mag = random.uniform(0, cumulative[-1], n), np.empty(n)  # z turns into redshifts, a part at a time
+        depth_at = np.empty(n, np.int16)
 
         def draw(part: slice) -> None:
-            z[part] = np.interp(z[part], cumulative, geometry.distance)
-            offset = sight.offset(z[part])
-            drawn = draw_magnitudes(table, key, *windows(offset), part.start)
-            mag[part] = np.clip(drawn + offset, bright_limit, faint_limit)
+            depth_at[part] = np.searchsorted(
+                cumulative.reshape(expected.shape)[:-1, -1], z[part], side="right"
+            )
+            z[part] = np.interp(z[part], cumulative, distances.ravel())
+            offset, ends = sight.offset(z[part]), limits[:, depth_at[part]]
+            bright, faint = np.clip(ends - offset, *survey.abs_range)
+            drawn = draw_magnitudes(table, key, bright, faint, part.start)
+            mag[part] = np.clip(drawn + offset, *ends)
 
         concurrently(draw, list(slices(n)), "Drawing galaxies")
-    columns: dict[str, Any] = {"z": z, "mag": mag}
-    if fields > 1:
-        columns["field"] = random.choice(fields, n, p=by_field / by_field.sum()) + 1
-    return pd.DataFrame(columns, copy=False)
+    if len(labels) == 1 and options.field_table is None:
+        return pd.DataFrame({"z": z, "mag": mag}, copy=False)
+    field = np.empty(n, int)
+    for depth in range(len(depths)):
+        own, here = np.flatnonzero(depth_of == depth), depth_at == depth
+        field[here] = random.choice(own, here.sum(), p=by_field[own] / by_field[own].sum())
+    return pd.DataFrame({"z": z, "mag": mag, "field": np.array(labels)[field]}, copy=False)

@@ -1,79 +1,24 @@
-"""Fields on the sky: from a column of labels, or by splitting the galaxies into equal parts."""
+"""`regions=`: the sky split into parts that hold equal numbers of galaxies."""
 
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from phistar.errors import InputError
 from phistar.numerics.arrays import Floats, Ints
-from phistar.survey.io.columns import Labels, Table, matches
+from phistar.survey.io.columns import Table, matches
 
-MAX_FIELDS = 10_000
 SPLIT_ROWS = 1 << 19  # galaxies on which the boundaries are placed
 _USUAL = {
-    "ra": ["ra", "raj2000", "_raj2000", "ra_j2000", "ra_icrs", "radeg", "ra_deg", "target_ra", "alpha_j2000"],
-    "dec": [
-        *["dec", "dej2000", "_dej2000", "decj2000", "dec_j2000", "de_icrs", "dedeg", "dec_deg", "decl", "de"],
-        *["target_dec", "delta_j2000"],
-    ],
+    "ra": "ra raj2000 _raj2000 ra_j2000 ra_icrs radeg ra_deg target_ra alpha_j2000",
+    "dec": "dec dej2000 _dej2000 decj2000 dec_j2000 de_icrs dedeg dec_deg decl de target_dec delta_j2000",
 }
 
 
 def coordinate(table: Table, option: str) -> str:
     """The column that has a usual name for "ra" or "dec"."""
-    for name in _USUAL[option]:
-        if matches(name, table.columns):
-            return name
-    return option  # `Table.find` then lists the columns
-
-
-class FieldLabels:
-    """The fields of a table and their areas, gathered from every row, whether or not it passes the cuts."""
-
-    def __init__(self, column: str) -> None:
-        self._column = column
-        self._codes: dict[str, int] = {}
-        self._areas = np.full(MAX_FIELDS, np.nan)
-
-    def add(self, labels: Labels, areas: Floats | None, start: int) -> Ints:
-        """Number the fields of a chunk in order of appearance, with -1 for no label."""
-        codes = np.full(len(labels.names), -1, np.int32)
-        for position in np.flatnonzero(np.bincount(labels.codes)):
-            if (name := labels.names[position]) and not re.fullmatch(r"-99+(\.[09]*)?", name):
-                codes[position] = self._codes.setdefault(name, len(self._codes))
-        if len(self._codes) > MAX_FIELDS:
-            raise InputError(
-                f"Column {self._column!r} has more than {MAX_FIELDS} different labels, the most that --field takes."
-            )
-        index = codes[labels.codes]
-        if areas is not None:
-            rows = np.flatnonzero((index >= 0) & (areas > 0) & np.isfinite(areas))
-            new = rows[np.isnan(self._areas[index[rows]])][::-1]
-            self._areas[index[new]] = areas[new]
-            for row in rows[~np.isclose(areas[rows], self._areas[index[rows]], rtol=1e-6, atol=0)][:1]:
-                raise InputError(
-                    f"Row {start + row + 1} gives field {list(self._codes)[index[row]]!r} an area of {areas[row]:g}, "
-                    f"but an earlier row gives {self._areas[index[row]]:g}. A field has one area: correct the row."
-                )
-        return index
-
-    def finish(self) -> tuple[tuple[str, ...], Ints, Floats]:
-        """The names in natural order, the new number of each old one, and the areas (NaN where none was given)."""
-        names = sorted(self._codes, key=_natural)
-        spellings: dict[str, str] = {}
-        for name in names:
-            if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
-                raise InputError(
-                    f"Column {self._column!r} has both {other!r} and {name!r}. Spell each field in one way."
-                )
-        old = np.array([self._codes[name] for name in names], np.intp)
-        return tuple(names), np.argsort(old).astype(np.int32), self._areas[old]
-
-
-def _natural(name: str) -> list[tuple[int, str]]:
-    """A key that puts 'G9' before 'G12'."""
-    return [(len(part) if part.isdigit() else 0, part) for part in re.split(r"(\d+)", name)]
+    usual = (name for name in _USUAL[option].split() if matches(name, table.columns))
+    return next(usual, option)  # without one, `Table.find` lists the columns
 
 
 def _vectors(ra: Floats, dec: Floats) -> Floats:

@@ -78,6 +78,7 @@ class Selection:
         light: "mag" or "flux".
         scales: What brings each numeric column to its standard unit.
         limits: Those of "faint" and "bright" that are numbers, in mag or Jy.
+        by_field: What a field table gives of those, and of "near" and "far": a value for each field, or NaN.
         dropped: The rows left out so far, by the first reason that applied.
     """
 
@@ -86,11 +87,28 @@ class Selection:
     light: str
     scales: dict[str, float]
     limits: dict[str, float]
+    by_field: dict[str, Floats]
     dropped: Counter[str] = field(default_factory=Counter)
 
     def magnitude(self, values: Any) -> Any:
         """Measurements or limits as magnitudes."""
         return values if self.light == "mag" else AB_ZERO - 2.5 * np.log10(values)
+
+    def tighter(self, key: str, own: Floats, column: Floats | None = None) -> Floats:
+        """Whichever cuts more: a field's `own` value of a limit or an end of the range, or the whole catalogue's."""
+        fixed = {
+            "near": self.sight.near,
+            "far": self.sight.far,
+            "bright": -np.inf if self.light == "mag" else np.inf,
+        }
+        whole = (fixed | self.limits).get(key, np.nan) if column is None else column
+        upper = key == "far" or key == ("faint" if self.light == "mag" else "bright")
+        return np.fmin(own, whole) if upper else np.fmax(own, whole)
+
+    def is_real(self, key: str, values: Floats) -> Bools:
+        """Where a column holds a measurement or a limit, rather than a blank or a placeholder."""
+        with np.errstate(invalid="ignore"):
+            return np.all(list(self._valid({key: values}).values()), axis=0)
 
     def converted(self, chunk: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """A chunk in the standard units."""
@@ -105,9 +123,13 @@ class Selection:
         # Placeholders are recognised as the file has them, before any change of unit.
         rows = self.converted(chunk)
         rows["place"] = rows["place"] / LIGHT_SPEED if self.place == "cz" else rows["place"]
+        for key, values in self.by_field.items():
+            rows[key] = self.tighter(key, values[rows["field"]], rows.get(key))
         with np.errstate(invalid="ignore"):
             rows = self._keep(rows, self._valid(chunk) | self._placed(rows) | self._observable(rows))
-        rows["place"] = np.clip(rows["place"], self.sight.near, self.sight.far)
+        rows["place"] = np.clip(
+            rows["place"], rows.pop("near", self.sight.near), rows.pop("far", self.sight.far)
+        )
         with np.errstate(divide="ignore"):
             rows |= {key: self.magnitude(rows[key]) for key in ("light", "faint", "bright") if key in rows}
         limits = {key: self.magnitude(value) for key, value in self.limits.items()} | rows
@@ -126,6 +148,10 @@ class Selection:
             & (mag <= faintest + ROUNDING),
             "window of zero width": bright + ROUNDING < faint,
         }
+        if "faint" in chunk and len(mag):  # a limit such as 40, far beyond every galaxy and the usual limit
+            rules["limit is a placeholder"] = (
+                rows["faint"] < max(rows["light"].max(), np.median(rows["faint"])) + 5
+            )
         return self._keep(rows, rules)
 
     def _valid(self, rows: Mapping[str, NDArray[Any]]) -> dict[str, Bools]:
@@ -164,7 +190,8 @@ class Selection:
 
     def _observable(self, rows: Mapping[str, NDArray[Any]]) -> dict[str, Bools]:
         noun = "distance" if self.place == "distance" else "redshift"
-        rules = {f"outside the {noun} range": within(rows["place"], self.sight.near, self.sight.far)}
+        near, far = rows.get("near", self.sight.near), rows.get("far", self.sight.far)
+        rules = {f"outside the {noun} range": within(rows["place"], near, far)}
         sign = 1 if self.light == "mag" else -1  # so that larger is fainter
         limits: dict[str, Any] = {**self.limits, **rows}
         light = sign * rows["light"]

@@ -1,7 +1,7 @@
 """Columns that grow a chunk at a time, in memory that does not grow with them."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import IO, Any
 
@@ -45,6 +45,14 @@ class Column:
         if self._file is None:
             return np.frombuffer(memoryview(self._memory).toreadonly(), self._dtype)
         return mapped(self._file, self._dtype)
+
+
+def stored(files: ExitStack, pieces: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """A whole `Column` of these pieces."""
+    column = Column(files)
+    for piece in pieces:
+        column.append(piece)
+    return column.finish()
 
 
 class Thinned:

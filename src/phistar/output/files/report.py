@@ -10,18 +10,15 @@ from typing import Any
 
 from phistar.errors import InputError
 from phistar.inference.comparison import Comparison
-from phistar.inference.result import Fit
+from phistar.inference.density.binned import best_curve, drawable
+from phistar.inference.result import Fit, VarianceFit
 from phistar.inference.steps.scan import Scan
-from phistar.models.data.fields import Fields
-from phistar.models.forms.parametric import Form
-from phistar.models.likelihood.cosmic_variance import CosmicVariance
+from phistar.models.data.sample import Origin
 from phistar.numerics.devices import Device, progress, running_on
-from phistar.output.context import Context, context_of, drawable
 from phistar.output.files.folder import check_folder, publish
 from phistar.output.files.saved import as_json
-from phistar.output.scales import best_curve, has_cosmic_variance, scale_note
 from phistar.output.text.describe import describe, fits_of
-from phistar.output.text.describe_variance import is_batch
+from phistar.output.text.describe_fits import scale_note
 from phistar.output.text.render import html_table, to_ecsv, to_latex
 from phistar.output.text.sections import Detail, printable
 
@@ -77,20 +74,20 @@ def write_report(
     folder, files = _folder(directory), {"result.json": "".join(as_json(result)).encode()}
     check_folder(folder, [])
     first = next(iter(fits_of(result).values()))
-    context, variance = context_of(first), isinstance(first.model, CosmicVariance)
+    origin, variance = first.origin, isinstance(first, VarianceFit)
     trees = {**getattr(result, "posteriors", {}), **(posteriors or {})}
     for name, tree in trees.items():
         _add(files, f"posterior_{name}", nc=_netcdf(tree))
     others = list(files)
     with running_on(device):
-        sections, verdict = _add_tables(files, others, result, context, variance)
+        sections, verdict = _add_tables(files, others, result, origin, variance)
         figures = _add_figures(files, _figures(result, trees))
     page = jinja2.Environment(
         autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
-    ).from_string(resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
+    ).from_string(resources.files("phistar.output.files").joinpath("report.html.jinja").read_text("utf-8"))
     files["report.html"] = page.render(
         title="Cosmic variance" if variance else "Luminosity function",
-        source=printable(context.origin.source),
+        source=printable(origin.source),
         command=printable(command or ""),
         version=metadata.version("phistar"),
         verdict=verdict,
@@ -119,11 +116,11 @@ def _netcdf(tree: Any) -> bytes:
 
 
 def _add_tables(
-    files: dict[str, bytes], others: list[str], result: Any, context: Context, variance: bool
+    files: dict[str, bytes], others: list[str], result: Any, origin: Origin, variance: bool
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Return the page's sections and its verdict. Every table's file repeats the conventions."""
-    conventions = {} if variance else context.origin.conventions
-    meta = {"source": printable(context.origin.source)} | {
+    conventions = {} if variance else origin.conventions
+    meta = {"source": printable(origin.source)} | {
         key: printable(value) for key, value in conventions.items()
     }
     stated = "; ".join(str(value) for key, value in conventions.items() if key != "volume")
@@ -174,15 +171,15 @@ def _figures(result: Any, trees: dict[str, Any]) -> _Figures:
     first = next(iter(fits.values()))
     if any(map(drawable, fits.values())) or getattr(result, "checks", None):
         caption = "The converged fits, with 68% errors; unconstrained bins are left out."
-        if has_cosmic_variance(first):
+        if first.density and first.density["cosmic_variance"]:
             caption += " The band includes cosmic variance, which the points' bars leave out."
         if best_curve(fits):
             caption += " Residuals set each bin against the reference's mean over it; triangles mark bins off the scale."
         yield "luminosity_function", f"{caption} {scale_note(first)}", plot_fits(result)
-    if any("bins" in fit.details.get("scan", {}) for fit in fits.values()):
+    if any({"bins", "scan"} <= {*fit.details} for fit in fits.values()):
         yield "aic_bins", "AIC against the number of steps. Lines mark the other models.", plot_scan(result)
     for fit in first, getattr(result, "variance", None):
-        if fit is not None and isinstance(fit.data, Fields) and not is_batch(fit):
+        if isinstance(fit, VarianceFit) and fit.data is not None and not fit.is_batch:
             label = None if fit is first else "density, arbitrary scale"
             yield (
                 "cosmic_variance",
@@ -196,7 +193,7 @@ def _figures(result: Any, trees: dict[str, Any]) -> _Figures:
         yield from _posterior_figures(fits | {"joint": getattr(result, "joint", None) or first}, trees)
 
 
-def _posterior_figures(fits: dict[str, Fit], trees: dict[str, Any]) -> _Figures:
+def _posterior_figures(fits: dict[str, Any], trees: dict[str, Any]) -> _Figures:
     """A corner plot for each model with few parameters; bands and a check for the best model and Schechter."""
     from phistar.output.plots.posterior import corner_of, plot_bands, plot_predictive
 
@@ -210,5 +207,5 @@ def _posterior_figures(fits: dict[str, Fit], trees: dict[str, Any]) -> _Figures:
             )
             caption = f"Observed magnitudes among those drawn from the posterior of {name}, at each galaxy's limits."
             yield f"predictive_{name}", caption, plot_predictive(trees[name], fit.data)
-        if isinstance(fit.model, Form) or not drawable(fit):
+        if getattr(fit.model, "parametric", True) or not fit.is_measurement:
             yield f"corner_{name}", f"Posterior and likelihood of {name}.", corner_of(trees[name], fit)

@@ -10,46 +10,22 @@ import numpy as np
 
 from phistar.errors import InputError
 from phistar.inference.comparison import Comparison
-from phistar.inference.result import Fit
+from phistar.inference.crosschecks import CrossChecks
+from phistar.inference.nonparametric.bins import Binned
+from phistar.inference.result import Fit, JointFit, LuminosityFit, SplineFit, StepsFit, VarianceFit
 from phistar.inference.steps.scan import Scan
 from phistar.models.data.sample import Origin
-from phistar.models.forms.built_in import DoublePowerLaw, DoubleSchechter, Saunders, Schechter
-from phistar.models.forms.joint import Joint
-from phistar.models.forms.spline import Spline
-from phistar.models.forms.stepwise import Stepwise
-from phistar.models.likelihood.cosmic_variance import CosmicVariance
+from phistar.models.forms.absent import AbsentForm
 from phistar.models.model import Model
-from phistar.output.context import AbsentForm, Context, FitInContext, context_of
+from phistar.models.registry import BUILT_IN
 from phistar.output.files import strict_json
 from phistar.output.files.folder import replacing
 
 FORMAT = 1
-
-# Each built-in model by its name in files, with the keywords that rebuild it.
-_MODELS: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "schechter": (Schechter, ()),
-    "double_schechter": (DoubleSchechter, ()),
-    "saunders": (Saunders, ()),
-    "double_power_law": (DoublePowerLaw, ()),
-    "spline": (Spline, ("knots", "span")),
-    "stepwise": (Stepwise, ("edges",)),
-    "cosmic_variance": (CosmicVariance, ("reml",)),
-}
-_FIT = (
-    "status",
-    "params",
-    "errors",
-    "covariance",
-    "log_likelihood",
-    "n_params",
-    "aic",
-    "bic",
-    "n_data",
-    "device",
-)
-_SAMPLE = ("n_galaxies", "source", "cuts", "dropped", "conventions", "sample_notes", "weighted", "mag_error")
-# The keys of a fit that are not its details.
-_RESERVED = {"format", "kind", "types", "model", "notes", "n_fields", "field_names", *_FIT, *_SAMPLE}
+_NUMBERS = ("covariance", "log_likelihood", "n_params", "aic", "bic", "n_data")
+_COMMON = ("status", "params", "errors", *_NUMBERS, "device")
+# The kinds of fit that add to `LuminosityFit`, by their model's name in files.
+_KINDS = {"spline": SplineFit, "stepwise": StepsFit, "joint": JointFit, "cosmic_variance": VarianceFit}
 
 
 def as_json(result: Fit | Scan | Comparison) -> Iterator[str]:
@@ -95,16 +71,13 @@ def load(path: Any) -> Any:
 def _document(result: Any) -> dict[str, Any]:
     if isinstance(result, Fit | Scan):
         fit = result.best if isinstance(result, Scan) else result
-        origin = context_of(fit).origin
-        variance = isinstance(fit.model, CosmicVariance)
-        sample = {"source": origin.source, "cuts": origin.cuts} if variance else _sample(fit, origin)
-        return {"format": FORMAT, "kind": "fit" if fit is result else "scan", **sample, **_fit(fit)}
+        return {"format": FORMAT, "kind": "fit" if fit is result else "scan", **_sample(fit), **_fit(fit)}
     if not isinstance(result, Comparison):
         raise InputError(f"Only a fit, a scan or a comparison can be saved, not a {type(result).__name__}.")
     return {
         "format": FORMAT,
         "kind": "comparison",
-        **_sample(next(iter(result.fits.values())), result.origin),
+        **_sample(next(iter(result.fits.values()))),
         "best": result.best,
         "verdict": result.verdict,
         "ranking": {
@@ -119,92 +92,75 @@ def _document(result: Any) -> dict[str, Any]:
     }
 
 
-def _sample(fit: Fit, origin: Origin) -> dict[str, Any]:
-    context = context_of(fit)
-    about = (origin.source, origin.cuts, origin.dropped, origin.conventions, origin.notes)
-    return dict(zip(_SAMPLE, (fit.n_data, *about, context.weighted, context.mag_error), strict=True))
+def _sample(fit: Fit) -> dict[str, Any]:
+    origin, source = fit.origin, {"source": fit.origin.source, "cuts": fit.origin.cuts}
+    if not isinstance(fit, LuminosityFit):
+        return source
+    about = {"dropped": origin.dropped, "conventions": origin.conventions, "sample_notes": origin.notes}
+    return {"n_galaxies": fit.n_data, **source, **about, "weighted": fit.weighted, "mag_error": fit.mag_error}
 
 
 def _fit(fit: Fit) -> dict[str, Any]:
-    if clash := _RESERVED & fit.details.keys():
-        raise InputError(
-            f"A fit with details called {', '.join(sorted(clash))} cannot be saved. Rename them."
-        )
-    head = {"n_fields": fit.n_data, "field_names": context_of(fit).field_names}
-    return {
-        **(head if isinstance(fit.model, CosmicVariance) else {}),
-        **{key: getattr(fit, key) for key in _FIT},
-        "model": _model(fit.model),
-        "notes": fit.notes,
-        **fit.details,
-    }
+    head = {"n_fields": fit.n_data, "field_names": fit.field_names} if isinstance(fit, VarianceFit) else {}
+    common = {key: getattr(fit, key) for key in _COMMON}
+    return {**head, **common, "model": _model(fit.model), "notes": fit.notes, **fit.details}
 
 
 def _model(model: Model) -> dict[str, Any]:
-    for name, (kind, keywords) in _MODELS.items():
-        if type(model) is kind:
-            return {"kind": name, **{keyword: getattr(model, keyword) for keyword in keywords}}
-    if isinstance(model, Joint):
-        return {"kind": "joint", "form": _model(model.form)}
-    return {"kind": "own", "name": model.name}
+    if BUILT_IN.get(model.class_name()) is not type(model):
+        return {"kind": "own", "name": model.name}
+    settings = {key: _model(value) if key == "form" else value for key, value in model.settings.items()}
+    return {"kind": model.class_name(), **settings}
 
 
 def _load_model(saved: dict[str, Any]) -> Any:
-    if saved["kind"] == "own":
+    if (kind := saved["kind"]) == "own":
         return AbsentForm(str(saved["name"]))
-    if saved["kind"] == "joint":
-        return Joint(_load_model(saved["form"]))
-    if saved["kind"] not in _MODELS:
-        raise ValueError(f"this phistar has no model {saved['kind']!r}")
-    kind, keywords = _MODELS[saved["kind"]]
-    return kind(**{keyword: saved[keyword] for keyword in keywords})
+    if kind not in BUILT_IN:
+        raise ValueError(f"this phistar has no model {kind!r}")
+    settings = {
+        key: _load_model(value) if key == "form" else value for key, value in saved.items() if key != "kind"
+    }
+    return BUILT_IN[kind](**settings)
 
 
-def _load_fit(saved: dict[str, Any], context: Context) -> Fit:
-    if "n_fields" in saved:
-        origin = Origin(saved.get("source", ""), cuts=dict(saved.get("cuts", {})))
-        context = Context(origin, field_names=saved["field_names"] and tuple(saved["field_names"]))
+def _load_fit(saved: dict[str, Any], sample: dict[str, Any]) -> Any:
+    """`sample` is the part of the file that describes the data."""
     params, errors = saved["params"], saved["errors"]
-    numbers = [*params.values(), *(errors[name] for name in params)]
-    numbers += [saved[key] for key in ("covariance", "log_likelihood", "n_params", "aic", "bic", "n_data")]
+    numbers = [*params.values(), *(errors[name] for name in params), *(saved[key] for key in _NUMBERS)]
     if any(np.asarray(each).dtype.kind not in "fi" for each in numbers):
         raise ValueError("a fit holds something else where a number belongs")
-    return FitInContext(
-        model=_load_model(saved["model"]),
-        **{key: saved[key] for key in _FIT},
-        notes=tuple(saved["notes"]),
-        details={key: value for key, value in saved.items() if key not in _RESERVED},
-        context=context,
+    kind: Any = _KINDS.get(saved["model"]["kind"], LuminosityFit)
+    known = {key: saved[key] for key in (*_COMMON, *(saved.keys() & kind.detail_names()))}
+    known |= {"model": _load_model(saved["model"]), "notes": tuple(saved["notes"])}
+    if kind is VarianceFit:
+        origin = Origin(saved.get("source", ""), cuts=dict(saved.get("cuts", {})))
+        return kind(**known, origin=origin, field_names=saved["field_names"] and tuple(saved["field_names"]))
+    dropped, cuts, conventions = (dict(sample[key]) for key in ("dropped", "cuts", "conventions"))
+    origin = Origin(sample["source"], None, dropped, cuts, conventions, tuple(sample["sample_notes"]))
+    return kind(**known, origin=origin, weighted=sample["weighted"], mag_error=sample["mag_error"])
+
+
+def _load_checks(saved: dict[str, Any]) -> CrossChecks:
+    known = {each.name: saved[each.name] for each in fields(CrossChecks)} | {"notes": tuple(saved["notes"])}
+    return CrossChecks(
+        **known | {name: saved[name] and Binned(**saved[name]) for name in ("vmax", "c_minus")}
     )
 
 
-def _load_checks(saved: dict[str, Any]) -> Any:
-    from phistar.inference.crosschecks import CrossChecks
-    from phistar.inference.nonparametric.bins import Binned
-
-    binned = {name: saved[name] and Binned(**saved[name]) for name in ("vmax", "c_minus")}
-    known = {each.name: saved[each.name] for each in fields(CrossChecks) if each.name in saved}
-    known |= binned | {"notes": tuple(saved["notes"])}
-    return CrossChecks(**known)
-
-
-def _result(saved: dict[str, Any]) -> Fit | Scan | Comparison:
-    context = Context()
-    if "n_fields" not in saved:
-        about = [dict(saved[key]) for key in ("dropped", "cuts", "conventions")]
-        origin = Origin(saved["source"], None, about[0], about[1], about[2], tuple(saved["sample_notes"]))
-        context = Context(origin, saved["weighted"], saved["mag_error"])
+def _result(saved: dict[str, Any]) -> Any:
     if saved["kind"] in ("fit", "scan"):
-        fit = _load_fit(saved, context)
+        fit = _load_fit(saved, saved)
         return fit if saved["kind"] == "fit" else Scan(fit)
     if saved["kind"] != "comparison" or not saved["models"]:
         raise ValueError("it holds no fit")
+    fits = {name: _load_fit(each, saved) for name, each in saved["models"].items()}
     return Comparison(
-        fits={name: _load_fit(each, context) for name, each in saved["models"].items()},
-        origin=context.origin,
-        weighted=context.weighted,
+        fits=fits,
+        origin=next(iter(fits.values())).origin,
+        weighted=saved["weighted"],
         checks=saved["cross_checks"] and _load_checks(saved["cross_checks"]),
-        variance=saved["variance"] and _load_fit(saved["variance"], context),
-        joint=saved["joint"] and _load_fit(saved["joint"], context),
+        variance=saved["variance"] and _load_fit(saved["variance"], saved),
+        joint=saved["joint"] and _load_fit(saved["joint"], saved),
         calibration=saved["calibration"],
     )

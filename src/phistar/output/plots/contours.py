@@ -8,17 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from scipy.interpolate import RectBivariateSpline
 
-from phistar.inference.result import Fit
-from phistar.inference.uncertainty.profile import profile_contours
-from phistar.models.forms.parametric import Form
-from phistar.numerics.arrays import Floats
+from phistar.inference.result import LuminosityFit
+from phistar.inference.uncertainty.profile import profile_grid
 from phistar.output.plots.canvas import COLUMN, INK, PAGE, legend, literal, new_figure, style, symbol
 
 SHARES = (0.6827, 0.9545)
 LEVELS = tuple(-2 * np.log(1 - share) for share in SHARES)  # of Delta chi^2, for two parameters
-_COARSE, _FINE = 23, 71  # points along each side of a profile
 _DASHES = ("-", "--")
 
 
@@ -45,21 +41,6 @@ def triangle(columns: Sequence[str], rows: Sequence[str]) -> tuple[Figure, dict[
     return figure, panels
 
 
-def profile_grid(fit: Fit, name_x: str, name_y: str) -> tuple[Floats, Floats, Floats]:
-    """Delta chi^2 on a fine grid: by cubics if half of a coarse grid predicts the rest, and otherwise in full.
-
-    At a cliff, as where a third parameter meets its bound, cubics would ring and draw islands that are not there.
-    """
-    x, y, values = profile_contours(fit, name_x, name_y, _COARSE)
-    if np.isfinite(values).all():
-        predicted = RectBivariateSpline(y[::2], x[::2], values[::2, ::2])(y, x)
-        matters = np.minimum(predicted, values) < 1.5 * LEVELS[-1]
-        if (np.abs(predicted - values)[matters] < 0.7).all():
-            fine_x, fine_y = (np.linspace(each[0], each[-1], 200) for each in (x, y))
-            return fine_x, fine_y, RectBivariateSpline(y, x, values)(fine_y, fine_x)
-    return profile_contours(fit, name_x, name_y, _FINE)
-
-
 def draw_contours(axes: Any, x: Any, y: Any, delta_chi2: Any, colour: str = INK) -> Line2D:
     """Draw the 68% and 95% contours, and return a line for the legend."""
     axes.contour(
@@ -74,10 +55,9 @@ def draw_contours(axes: Any, x: Any, y: Any, delta_chi2: Any, colour: str = INK)
     return Line2D([], [], color=colour, linewidth=1)
 
 
-def plot_contours(fit: Fit) -> Figure:
+def plot_contours(fit: LuminosityFit) -> Figure:
     """The profile likelihood of each pair of a form's parameters, of which there must be at least two."""
-    assert isinstance(fit.model, Form)
-    names = list(fit.model.parameters)
+    names = list(fit.params)[: fit.n_params]
     figure, panels = triangle(list(map(symbol, names[:-1])), list(map(symbol, names[1:])))
     for (i, name_x), (j, name_y) in combinations(enumerate(names), 2):
         axes = panels[j - 1, i]

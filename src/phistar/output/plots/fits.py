@@ -9,14 +9,19 @@ from matplotlib.ticker import MaxNLocator
 
 from phistar.errors import InputError
 from phistar.inference.comparison import Comparison
-from phistar.inference.density.estimate import curve_of, estimate
-from phistar.inference.result import Fit
+from phistar.inference.density.binned import (
+    BinnedPoints,
+    background_steps,
+    best_curve,
+    bin_means,
+    check_points,
+    drawable,
+    step_points,
+)
+from phistar.inference.density.estimate import estimate
+from phistar.inference.result import LuminosityFit, StepsFit
 from phistar.inference.steps.scan import Scan
-from phistar.models.data.sample import Sample
-from phistar.models.forms.parametric import Form
-from phistar.models.forms.stepwise import Stepwise
 from phistar.numerics.arrays import Floats
-from phistar.output.context import AbsentForm, context_of, drawable
 from phistar.output.plots.canvas import (
     COLOURS,
     DASHES,
@@ -29,16 +34,8 @@ from phistar.output.plots.canvas import (
     phi_label,
     style,
 )
-from phistar.output.scales import (
-    Points,
-    background_steps,
-    best_curve,
-    bin_means,
-    check_points,
-    phi_unit,
-    step_points,
-)
 from phistar.output.text.describe import fits_of
+from phistar.output.text.describe_fits import phi_unit
 
 _CHECKS = {
     "vmax": (r"$1/V_\mathrm{max}$", {"marker": "s", "color": "0.5", "mfc": "none", "markersize": 4.2}),
@@ -47,26 +44,24 @@ _CHECKS = {
 _DECADES = 9  # the most that curves alone may span
 
 
-def plot_fits(result: Fit | Scan | Comparison) -> Figure:
+def plot_fits(result: LuminosityFit | Scan | Comparison) -> Figure:
     """The converged fits over the steps and the cross-checks, with their ratios to the best curve below."""
     fits = fits_of(result)
     drawn = {name: fit for name, fit in fits.items() if drawable(fit)}
     checks = result.checks if isinstance(result, Comparison) else None
-    absent = {name: fit for name, fit in fits.items() if isinstance(fit.model, AbsentForm)}
+    absent = {name: fit for name, fit in fits.items() if not fit.model.has_code}
     if not drawn and not checks:
         for fit in absent.values():
-            curve_of(fit).pack(fit.params)
+            fit.model.pack(fit.params)
         raise InputError("No luminosity function converged here, so there is no measurement to draw.")
     first, best = next(iter((drawn or fits).values())), best_curve(fits)
 
-    binned: dict[str, tuple[Points, dict[str, Any]]] = {}
+    binned: dict[str, tuple[BinnedPoints, dict[str, Any]]] = {}
     for key, points in (check_points(checks, fits) if checks else {}).items():
         binned[_CHECKS[key][0]] = points, _CHECKS[key][1]
-    steps = {name: fit for name, fit in drawn.items() if isinstance(fit.model, Stepwise)}
-    stepless = isinstance(first.data, Sample) and not any(
-        isinstance(fit.model, Stepwise) for fit in fits.values()
-    )
-    if stepless and drawable(background := background_steps(first.data)):
+    steps = {name: fit for name, fit in drawn.items() if isinstance(fit, StepsFit)}
+    stepless = not any(fit.stepped for fit in fits.values())
+    if stepless and first.data is not None and (background := background_steps(first.data)).is_measurement:
         binned[f"steps, $K = {background.bins}$"] = step_points(background), step_look(background)
     for k, (name, fit) in enumerate(steps.items()):
         binned[f"{literal(name)}, $K = {fit.bins}$"] = step_points(fit), step_look(fit, k)
@@ -87,7 +82,7 @@ def plot_fits(result: Fit | Scan | Comparison) -> Figure:
     for label, (points, look) in binned.items():
         entries |= draw_points(top, points, label, look)
     frame(top, first, [points for points, _ in binned.values()], curves[best].phi if best else None)
-    measured = "Steps, splines and points: measured magnitudes" if context_of(first).mag_error else None
+    measured = "Steps, splines and points: measured magnitudes" if first.mag_error else None
     legend(top, entries, loc="best", title=measured, title_fontsize=8.5)
     if absent:
         top.set_title(f"Not drawn, for want of its code: {', '.join(map(literal, absent))}", fontsize=8.5)
@@ -100,36 +95,36 @@ def plot_fits(result: Fit | Scan | Comparison) -> Figure:
         panels[1].set_ylabel(r"$\log_{10}(\phi\,/\,\phi_\mathrm{ref})$")
         panels[1].set_title(f"Reference: {literal(best)}", fontsize=8.5, loc="right", pad=3)
         figure.align_ylabels()
-    panels[-1].set_xlabel(magnitude_label(context_of(first).magnitude))
+    panels[-1].set_xlabel(magnitude_label(first.origin.magnitude))
     style(panels)
     return figure
 
 
-def _looks(result: Fit | Scan | Comparison) -> dict[str, dict[str, Any]]:
+def _looks(result: LuminosityFit | Scan | Comparison) -> dict[str, dict[str, Any]]:
     """A model's colour follows its place in the request, so that it is the same for every catalogue."""
     fits = fits_of(result)
     asked = list(result.fits if isinstance(result, Comparison) else fits)
-    ranked = sorted(fits, key=lambda name: isinstance(fits[name].model, Stepwise))
+    ranked = sorted(fits, key=lambda name: fits[name].stepped)
     return {
         name: {"color": COLOURS[asked.index(name) % len(COLOURS)], "linestyle": dashes, "linewidth": 1.3}
         for name, dashes in zip(ranked, cycle(DASHES))
     }
 
 
-def _label(result: Fit | Scan | Comparison, name: str) -> str:
+def _label(result: LuminosityFit | Scan | Comparison, name: str) -> str:
     fit = fits_of(result)[name]
-    label = literal(name) + ", deconvolved" * bool(context_of(fit).mag_error and isinstance(fit.model, Form))
+    label = literal(name) + ", deconvolved" * bool(fit.mag_error and fit.model.parametric)
     if isinstance(result, Comparison) and len(result.ranked) > 1:
         label += rf"  ($\Delta$AIC = {result.rows[name]['delta_aic']:.1f})"
     return label
 
 
-def step_look(fit: Fit, number: int = 0) -> dict[str, Any]:
+def step_look(fit: StepsFit, number: int = 0) -> dict[str, Any]:
     size = float(np.clip(26 / np.sqrt(fit.bins), 1.2, 4))
     return {"marker": "oP*X"[number % 4], "color": INK, "markersize": size, "zorder": 3}
 
 
-def _bars(axes: Any, points: Points, y: Floats, bars: Any, look: dict[str, Any]) -> Any:
+def _bars(axes: Any, points: BinnedPoints, y: Floats, bars: Any, look: dict[str, Any]) -> Any:
     known = np.isfinite(y)
     return axes.errorbar(
         points.centres[known],
@@ -142,13 +137,13 @@ def _bars(axes: Any, points: Points, y: Floats, bars: Any, look: dict[str, Any])
     )
 
 
-def _limits(axes: Any, points: Points, y: Floats, look: dict[str, Any]) -> Any:
+def _limits(axes: Any, points: BinnedPoints, y: Floats, look: dict[str, Any]) -> Any:
     return axes.plot(
         points.centres, y, linestyle="none", marker=r"$\downarrow$", ms=7, mew=0.1, color=look["color"]
     )[0]
 
 
-def draw_points(axes: Any, points: Points, label: str, look: dict[str, Any]) -> dict[str, Any]:
+def draw_points(axes: Any, points: BinnedPoints, label: str, look: dict[str, Any]) -> dict[str, Any]:
     """Draw measured bins and upper limits on a logarithmic axis, and return their entries in the legend."""
     spread = np.exp(np.minimum(points.error / points.phi, 30))
     entries = {
@@ -161,12 +156,12 @@ def draw_points(axes: Any, points: Points, label: str, look: dict[str, Any]) -> 
     return entries
 
 
-def _extent(fit: Fit, binned: list[Points]) -> tuple[float, float]:
+def _extent(fit: LuminosityFit, binned: list[BinnedPoints]) -> tuple[float, float]:
     centres = np.concatenate([fit.mag_range, *(each.centres[np.isfinite(each.phi)] for each in binned)])
     return centres.min(), centres.max()
 
 
-def frame(axes: Any, fit: Fit, binned: list[Points], curve: Floats | None) -> None:
+def frame(axes: Any, fit: LuminosityFit, binned: list[BinnedPoints], curve: Floats | None) -> None:
     """Set the limits by the measurements, so that a curve which plunges does not squeeze them."""
     values = np.concatenate([[], *(each for points in binned for each in (points.phi, points.limit))])
     values = values[np.isfinite(values) & (values > 0)]
@@ -187,7 +182,7 @@ def _log_ratio(phi: Floats, reference: Floats) -> Floats:
     return np.where(np.isfinite(ratio), ratio, np.nan)
 
 
-def _residuals(axes: Any, best: Fit, binned: list[tuple[Points, dict[str, Any]]]) -> None:
+def _residuals(axes: Any, best: LuminosityFit, binned: list[tuple[BinnedPoints, dict[str, Any]]]) -> None:
     """Each bin against the reference's mean over it. Bins beyond the panel are marked at its edge."""
     found = []
     for points, look in binned:
@@ -206,12 +201,14 @@ def _residuals(axes: Any, best: Fit, binned: list[tuple[Points, dict[str, Any]]]
     axes.set_ylim(-reach, reach)
 
 
-def plot_scan(result: Fit | Scan | Comparison) -> Figure:
+def plot_scan(result: LuminosityFit | Scan | Comparison) -> Figure:
     """AIC for every number of bins, and near its minimum, with the levels of the other models."""
     fits = fits_of(result)
-    scanned = [fit for fit in fits.values() if "bins" in fit.details.get("scan", {})]
+    scanned = [fit for fit in fits.values() if fit.stepped and fit.scan]
     if not scanned:
-        raise InputError("The number of bins was not scanned here. Fit Stepwise() without giving bins.")
+        raise InputError(
+            "The number of bins was not scanned here. LuminosityFit Stepwise() without giving bins."
+        )
     fit = scanned[0]
     bins, aic, usable = (fit.scan[key] for key in ("bins", "aic", "converged"))
     others = {name: each for name, each in fits.items() if each is not fit and each.status == "converged"}

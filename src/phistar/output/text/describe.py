@@ -8,13 +8,13 @@ import numpy as np
 
 from phistar.errors import InputError
 from phistar.inference.comparison import CLOSE, Comparison
-from phistar.inference.result import Fit
+from phistar.inference.density.binned import best_curve, bin_means, check_points
+from phistar.inference.records import Calibration
+from phistar.inference.result import Fit, LuminosityFit, StepsFit, VarianceFit
 from phistar.inference.steps.scan import Scan
 from phistar.models.data.sample import Sample
-from phistar.models.likelihood.cosmic_variance import CosmicVariance
-from phistar.output.context import Context, context_of
-from phistar.output.scales import best_curve, bin_means, check_points, has_density, phi_unit, scale_note
 from phistar.output.text import describe_fits as parts
+from phistar.output.text.describe_fits import Fits, phi_unit, scale_note
 from phistar.output.text.describe_variance import describe_variance
 from phistar.output.text.sections import Detail, Row, Section, counted, facts, measured, number
 
@@ -27,9 +27,10 @@ def describe(result: Any, detail: Detail = Detail.SCREEN) -> list[Section]:
         sections = _comparison(result, detail)
     elif isinstance(result, Scan):
         sections = _scan(result.best, detail)
-    elif isinstance(result, Fit):
-        variance = isinstance(result.model, CosmicVariance)
-        sections = describe_variance(result, detail) if variance else _fit(result, detail)
+    elif isinstance(result, VarianceFit):
+        sections = describe_variance(result, detail)
+    elif isinstance(result, LuminosityFit):
+        sections = _fit(result, detail)
     elif isinstance(result, Sample):
         sections = _sample(result)
     else:
@@ -37,7 +38,7 @@ def describe(result: Any, detail: Detail = Detail.SCREEN) -> list[Section]:
     return [each for each in sections if each.detail <= detail and (each.rows or each.notes)]
 
 
-def fits_of(result: Fit | Scan | Comparison) -> dict[str, Fit]:
+def fits_of(result: Fit | Scan | Comparison) -> dict[str, Any]:
     """A result's fits by name, in the order of its table."""
     if isinstance(result, Comparison):
         return {name: result.fits[name] for name in result.rows}
@@ -51,29 +52,29 @@ def _option(value: Any) -> str:
     return "open" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def _origin(context: Context, size: int, mag_range: Any, density: bool, extra: dict[str, str]) -> Section:
-    origin = context.origin
+def _origin(
+    about: Sample | LuminosityFit, size: int, mag_range: Any, density: bool, extra: dict[str, str]
+) -> Section:
+    origin = about.origin
     conventions = {
         key: value for key, value in origin.conventions.items() if key not in ("magnitude", "volume")
     }
     dropped = sum(origin.dropped.values())
     lines = {
         "source": origin.source,
-        "galaxies": f"{size}, with {context.magnitude} from {mag_range[0]:.2f} to {mag_range[1]:.2f}"
-        if mag_range
-        else str(size),
+        "galaxies": f"{size}, with {origin.magnitude} from {mag_range[0]:.2f} to {mag_range[1]:.2f}",
         "cuts": ", ".join(f"{name}={_option(value)}" for name, value in origin.cuts.items()),
         "dropped": counted(dropped, "row") if dropped else origin.source and "no rows",
         **{_LABELS.get(key, key): str(value) for key, value in conventions.items()},
-        "densities": f"in {context.per_volume}"
+        "densities": f"in {origin.per_volume}"
         if density
         else "none: without an area, the fits are a shape only",
         **extra,
     }
-    if context.weighted:
+    if about.weighted:
         lines.setdefault("weights", "unequal")
-    if context.mag_error:
-        lines["magnitude error"] = f"{context.mag_error:g} mag"
+    if about.mag_error:
+        lines["magnitude error"] = f"{about.mag_error:g} mag"
     section = facts("Sample", lines, origin.notes, "sample")
     rows = list(section.rows)
     if dropped:
@@ -89,29 +90,27 @@ def _sample(sample: Sample) -> Iterator[Section]:
     def span(low: float, high: float) -> str:
         return f"{low:.2f}" if low == high else f"{low:.2f} to {high:.2f}"
 
-    area = None if sample.survey is None else sample.survey.area
     extra = {
         "faint limits": span(sample.low.faint, sample.high.faint),
         "bright limits": span(sample.low.bright, sample.high.bright) if sample.two_limits else "none",
-        "area": f"{area:g} square degrees" if area else "",
+        "area": f"{sample.area:g} square degrees" if sample.area else "",
         "fields": "" if sample.regions is None else str(len(sample.regions.names)),
     }
-    context = Context(sample.origin, sample.weighted, sample.mag_error)
-    yield _origin(context, len(sample), (sample.low.mag, sample.high.mag), bool(area), extra)
+    yield _origin(sample, len(sample), (sample.low.mag, sample.high.mag), bool(sample.area), extra)
 
 
-def _fitted_sample(fits: dict[str, Fit]) -> Section:
+def _fitted_sample(fits: Fits) -> Section:
     fit = next(iter(fits.values()))
-    density = has_density(fits.values()) or "phi_star" in fit.params
-    return _origin(context_of(fit), fit.n_data, fit.details.get("mag_range"), density, {"device": fit.device})
+    density = any("phi_star" in each.params for each in fits.values())
+    return _origin(fit, fit.n_data, fit.mag_range, density, {"device": fit.device})
 
 
-def _ranking(fits: dict[str, Fit], ranks: dict[str, dict[str, Any]]) -> Section:
+def _ranking(fits: Fits, ranks: dict[str, dict[str, Any]]) -> Section:
     rows: list[Row] = [
         {
             "model": name,
             "n_params": number(fit.n_params, "d"),
-            "penalty": number(fit.details.get("penalty", np.nan), ".2f") if context_of(fit).weighted else "",
+            "penalty": number(fit.penalty, ".2f") if fit.weighted else "",
             "log_likelihood": number(fit.log_likelihood, ".3f"),
             "aic": number(fit.aic, ".2f"),
             "delta_aic": number(ranks[name]["delta_aic"], ".2f") if ranks else "",
@@ -122,7 +121,7 @@ def _ranking(fits: dict[str, Fit], ranks: dict[str, dict[str, Any]]) -> Section:
         for name, fit in fits.items()
     ]
     notes = []
-    if any(context_of(fit).weighted for fit in fits.values()):
+    if any(fit.weighted for fit in fits.values()):
         notes.append(
             "With unequal weights, the criterion under AIC is -2 ln L + 2 tr(J^-1 V), whose trace is the "
             "penalty. BIC is undefined, and errors are from the sandwich covariance."
@@ -137,7 +136,7 @@ def _ranking(fits: dict[str, Fit], ranks: dict[str, dict[str, Any]]) -> Section:
     return Section("Models" if len(fits) > 1 else "Model", rows, notes, "models")
 
 
-def _fit(fit: Fit, detail: Detail) -> Iterator[Section]:
+def _fit(fit: LuminosityFit, detail: Detail) -> Iterator[Section]:
     fits = {fit.model.name: fit}
     yield _fitted_sample(fits)
     yield _ranking(fits, {})
@@ -145,8 +144,10 @@ def _fit(fit: Fit, detail: Detail) -> Iterator[Section]:
     yield parts.notes(fits)
 
 
-def _scan(best: Fit, detail: Detail) -> Iterator[Section]:
-    fits, curve = {best.model.name: best}, best.scan
+def _scan(best: StepsFit, detail: Detail) -> Iterator[Section]:
+    fits: Fits = {best.model.name: best}
+    curve = best.scan
+    assert curve is not None
     yield _fitted_sample(fits)
     close = int((curve["converged"] & (curve["aic"] <= best.aic + CLOSE)).sum())
     sentence = (
@@ -156,7 +157,7 @@ def _scan(best: Fit, detail: Detail) -> Iterator[Section]:
         else "No number of bins gave a converged fit."
     )
     order = np.lexsort([curve["aic"], ~curve["converged"]])[:10]
-    yield Section("The best numbers of bins", parts.scan_rows(best, order), [sentence])
+    yield Section("The best numbers of bins", parts.scan_rows(curve, order), [sentence])
     if detail >= Detail.REPORT:
         yield _ranking(fits, {})
         yield from parts.estimates(fits, detail)
@@ -183,7 +184,7 @@ def _comparison(result: Comparison, detail: Detail) -> Iterator[Section]:
     if result.variance:
         yield from describe_variance(result.variance, detail, within=True)
     if result.joint:
-        joint = {result.joint.model.name: result.joint}
+        joint: Fits = {result.joint.model.name: result.joint}
         yield parts.parameters(joint, "Luminosity function and cosmic variance, fitted together", "joint")
         shared = result.variance.notes if result.variance else ()
         own = tuple(note for note in result.joint.notes if note not in shared)
@@ -191,14 +192,12 @@ def _comparison(result: Comparison, detail: Detail) -> Iterator[Section]:
         yield parts.posterior(joint, "Posterior of the joint model", "joint_posterior")
     yield parts.notes(fits)
     verdict = [result.verdict]
-    if result.best and parts.rejected(best := result.fits[result.best]):
-        verdict.append(
-            f"The goodness-of-fit test rejects even {result.best} (p = {best.goodness_of_fit['p_value']:.3g})."
-        )
+    if result.best and parts.rejected(best := result.fits[result.best]) and (test := best.goodness_of_fit):
+        verdict.append(f"The goodness-of-fit test rejects even {result.best} (p = {test['p_value']:.3g}).")
     yield Section("Verdict", notes=verdict)
 
 
-def _calibration(calibration: dict[str, Any]) -> Section:
+def _calibration(calibration: Calibration) -> Section:
     null = calibration["null"]
     rows: list[Row] = [
         {

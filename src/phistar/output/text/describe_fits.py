@@ -1,16 +1,13 @@
 """The tables of what fits measured. A fit that did not converge has no row in those of its maximum."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from phistar.inference.density.estimate import estimate
-from phistar.inference.result import STATUSES, Fit
-from phistar.models.forms.spline import Spline
-from phistar.models.forms.stepwise import Stepwise
-from phistar.output.context import context_of, drawable, is_measurement
-from phistar.output.scales import has_density, phi_unit, scale_note, step_points
+from phistar.inference.density.binned import drawable, step_points
+from phistar.inference.density.estimate import estimate, reference_range
+from phistar.inference.result import STATUSES, Fit, LuminosityFit, SplineFit, StepsFit
 from phistar.output.text.sections import (
     Cell,
     Detail,
@@ -23,8 +20,19 @@ from phistar.output.text.sections import (
     upper_limit,
 )
 
-Fits = dict[str, Fit]
+Fits = dict[str, LuminosityFit]
 _RESAMPLED = ("bootstrap", "jackknife")
+
+
+def phi_unit(fit: LuminosityFit) -> str:
+    return f"{fit.origin.per_volume} mag^-1" if "phi_star" in fit.params else "mag^-1"
+
+
+def scale_note(fit: LuminosityFit) -> str:
+    """What the vertical scale means without an area."""
+    low, high = reference_range(fit)
+    note = f"Shape only: each estimate is scaled to a unit integral from M = {low:.2f} to {high:.2f}."
+    return "" if "phi_star" in fit.params else note
 
 
 def estimates(fits: Fits, detail: Detail) -> Iterator[Section]:
@@ -36,23 +44,23 @@ def estimates(fits: Fits, detail: Detail) -> Iterator[Section]:
     yield loo(fits)
     heights = Detail.SCREEN if len(fits) == 1 else Detail.REPORT
     for name, fit in fits.items():
-        if detail >= heights and drawable(fit) and isinstance(fit.model, Stepwise):
+        if detail >= heights and fit.is_measurement and isinstance(fit, StepsFit):
             yield _steps(name, fit)
-        if detail >= heights and drawable(fit) and isinstance(fit.model, Spline):
+        if detail >= heights and fit.is_measurement and isinstance(fit, SplineFit):
             yield _knots(name, fit)
-        if detail >= Detail.DATA and was_scanned(fit):
-            rows = scan_rows(fit, range(len(fit.scan["aic"])))
+        if detail >= Detail.DATA and fit.scan and was_scanned(fit):
+            rows = scan_rows(fit.scan, range(len(fit.scan["aic"])))
             yield Section(f"AIC against the size of {name}", rows, name=f"scan_{name}", detail=Detail.DATA)
     if detail >= Detail.DATA:
         yield _curves(fits)
 
 
-def was_scanned(fit: Fit) -> bool:
-    return "scan" in fit.details and len(fit.scan["aic"]) > 1
+def was_scanned(fit: LuminosityFit) -> bool:
+    return fit.scan is not None and len(fit.scan["aic"]) > 1
 
 
 def _converged(fits: Fits) -> Fits:
-    return {name: fit for name, fit in fits.items() if is_measurement(fit)}
+    return {name: fit for name, fit in fits.items() if fit.is_measurement}
 
 
 def _resampled(fit: Fit, parameter: str, index: Any = ()) -> Row:
@@ -63,7 +71,7 @@ def _resampled(fit: Fit, parameter: str, index: Any = ()) -> Row:
     }
 
 
-def _resampling_notes(fits: list[Fit]) -> list[str]:
+def _resampling_notes(fits: list[LuminosityFit]) -> list[str]:
     counts = {
         method: sorted({fit.details[method]["replicates"] for fit in fits if method in fit.details})
         for method in _RESAMPLED
@@ -85,9 +93,9 @@ def parameters(fits: Fits, title: str = "Parameters", name: str = "parameters") 
     rows: list[Row] = []
     for model, fit in _converged(fits).items():
         for parameter, value in fit.params.items():
-            if np.ndim(value) or (parameter == "phi_star" and isinstance(fit.model, Spline | Stepwise)):
+            if np.ndim(value) or not fit.model.parametric:
                 continue
-            profile = fit.details.get("profile", {}).get(parameter)
+            profile = (fit.profile or {}).get(parameter)
             interval = fit.details.get("intervals", {}).get(parameter)
             rows.append(
                 {
@@ -97,58 +105,53 @@ def parameters(fits: Fits, title: str = "Parameters", name: str = "parameters") 
                     **_resampled(fit, parameter),
                     "profile": "" if profile is None else between(*profile),
                     "interval": "" if interval is None else between(*interval),
-                    "unit": context_of(fit).per_volume if parameter == "phi_star" else "",
+                    "unit": fit.origin.per_volume if parameter == "phi_star" else "",
                 }
             )
     return Section(title, rows, _resampling_notes(list(fits.values())) if rows else [], name)
 
 
 def densities(fits: Fits) -> Section:
-    found = {name: fit for name, fit in _converged(fits).items() if "density" in fit.details}
+    found = {model: fit.density for model, fit in _converged(fits).items() if fit.density}
+    if not found:
+        return Section("Densities")
     rows: list[Row] = [
         {
-            "model": name,
-            "mag_bright": number(fit.density["mag_range"][0], ".2f"),
-            "mag_faint": number(fit.density["mag_range"][1], ".2f"),
-            **{
-                key: measured(fit.density[key], fit.density[f"{key}_error"])
-                for key in ("number", "luminosity")
-            },
+            "model": model,
+            "mag_bright": number(density["mag_range"][0], ".2f"),
+            "mag_faint": number(density["mag_range"][1], ".2f"),
+            "number": measured(density["number"], density["number_error"]),
+            "luminosity": measured(density["luminosity"], density["luminosity_error"]),
         }
-        for name, fit in found.items()
+        for model, density in found.items()
     ]
-    if not rows:
-        return Section("Densities")
-    first = next(iter(found.values()))
-    context = context_of(first)
+    origin = next(iter(fits.values())).origin
     notes = [
-        f"Luminosity is in units of that of a source with {context.magnitude} = 0.",
+        f"Luminosity is in units of that of a source with {origin.magnitude} = 0.",
         "The errors of phi_star and the densities include the shape's, and cosmic variance from the fields."
-        if first.density["cosmic_variance"]
+        if next(iter(found.values()))["cosmic_variance"]
         else "The errors of phi_star and the densities include the shape's and Poisson noise, but no cosmic "
         "variance, which is usually larger. That needs at least three fields of known area.",
     ]
     return Section(
-        "Densities", rows, notes, "densities", dict.fromkeys(["number", "luminosity"], context.per_volume)
+        "Densities", rows, notes, "densities", dict.fromkeys(["number", "luminosity"], origin.per_volume)
     )
 
 
-def rejected(fit: Fit) -> bool:
-    return "goodness_of_fit" in fit.details and fit.goodness_of_fit["p_value"] <= 0.05
+def rejected(fit: LuminosityFit) -> bool:
+    return fit.goodness_of_fit is not None and fit.goodness_of_fit["p_value"] <= 0.05
 
 
 def goodness(fits: Fits) -> Section:
     rows: list[Row] = [
         {
             "model": name,
-            "statistic": number(fit.goodness_of_fit["statistic"], ".3f"),
-            "p_value": number(
-                fit.goodness_of_fit["p_value"], ".3f" if fit.goodness_of_fit["mocks"] < 1000 else ".3g"
-            ),
-            "mocks": number(fit.goodness_of_fit["mocks"], "d"),
+            "statistic": number(test["statistic"], ".3f"),
+            "p_value": number(test["p_value"], ".3f" if test["mocks"] < 1000 else ".3g"),
+            "mocks": number(test["mocks"], "d"),
         }
         for name, fit in fits.items()
-        if "goodness_of_fit" in fit.details
+        if (test := fit.goodness_of_fit)
     ]
     failures = [name for name, fit in fits.items() if rejected(fit)]
     note = "p is the chance that a refitted mock of the model fits as badly; it is at least 1 / (mocks + 1). "
@@ -156,15 +159,15 @@ def goodness(fits: Fits) -> Section:
     return Section("Goodness of fit", rows, [note] if rows else [], "goodness_of_fit")
 
 
-def posterior(fits: Fits, title: str = "Posterior", name: str = "posterior") -> Section:
+def posterior(fits: Mapping[str, Fit], title: str = "Posterior", name: str = "posterior") -> Section:
     """Steps and knots are too many to list, so each gets one row, with its worst diagnostics."""
     rows: list[Row] = []
     notes = []
     for model, fit in fits.items():
-        if "posterior" not in fit.details:
+        if fit.posterior is None:
             continue
         for parameter, found in fit.posterior["summary"].items():
-            if parameter == "phi_star" and isinstance(fit.model, Spline | Stepwise):
+            if parameter == "phi_star" and not getattr(fit.model, "parametric", True):
                 continue
             single, r_hat, ess = (
                 not np.ndim(found["mean"]),
@@ -186,7 +189,7 @@ def posterior(fits: Fits, title: str = "Posterior", name: str = "posterior") -> 
 
 
 def loo(fits: Fits) -> Section:
-    found = {name: fit.loo for name, fit in fits.items() if fit.details.get("loo")}
+    found = {name: fit.loo for name, fit in fits.items() if fit.loo}
     rows: list[Row] = [
         {
             "model": name,
@@ -204,8 +207,8 @@ def loo(fits: Fits) -> Section:
     return Section("Leave-one-out cross-validation", rows, notes if rows else [], "loo")
 
 
-def _steps(name: str, fit: Fit) -> Section:
-    points, scaled = step_points(fit, shared=True), "density" if has_density([fit]) else "shape"
+def _steps(name: str, fit: StepsFit) -> Section:
+    points, scaled = step_points(fit, shared=True), "density" if fit.density else "shape"
 
     def height(k: int, phi: Any, error: Any, limit: Any) -> Cell:
         if not fit.constrained[k]:
@@ -229,8 +232,8 @@ def _steps(name: str, fit: Fit) -> Section:
     return Section(f"Steps of {name}", rows, notes, f"steps_{name}", {"phi": "mag^-1", scaled: phi_unit(fit)})
 
 
-def _knots(name: str, fit: Fit) -> Section:
-    scaled = "density" if has_density([fit]) else "shape"
+def _knots(name: str, fit: SplineFit) -> Section:
+    scaled = "density" if fit.density else "shape"
     phi, log_error = estimate(fit, fit.positions)
     rows: list[Row] = [
         {
@@ -241,16 +244,19 @@ def _knots(name: str, fit: Fit) -> Section:
         }
         for k, mag in enumerate(fit.positions)
     ]
-    notes = ["ln_phi is relative to the knot that is held at 0.", *filter(None, [scale_note(fit)])]
+    notes = [
+        "ln_phi, interpolated linearly between the knots, is 0 at the galaxies' mean magnitude.",
+        *filter(None, [scale_note(fit)]),
+    ]
     return Section(f"Knots of {name}", rows, notes, f"knots_{name}", {scaled: phi_unit(fit)})
 
 
-def scan_rows(fit: Fit, order: Iterable[int]) -> list[Row]:
+def scan_rows(scan: Mapping[str, Any], order: Iterable[int]) -> list[Row]:
     """Rows of the curve of AIC against the number of bins or knots."""
     specs = {"bins": "d", "knots": "d", "log_likelihood": ".3f", "aic": ".2f", "aic_eep": ".2f"}
-    converged = fit.scan.get("converged")
+    converged = scan.get("converged")
     return [
-        {key: number(fit.scan[key][k], spec) for key, spec in specs.items() if key in fit.scan}
+        {key: number(scan[key][k], spec) for key, spec in specs.items() if key in scan}
         | {"status": "" if converged is None else "converged" if converged[k] else "not_converged"}
         for k in order
     ]
@@ -261,7 +267,7 @@ def _curves(fits: Fits) -> Section:
     rows: list[Row] = []
     units, notes = {}, []
     for name, fit in fits.items():
-        if drawable(fit) and not isinstance(fit.model, Stepwise):
+        if drawable(fit) and not fit.stepped:
             mag = np.linspace(fit.mag_range[0], fit.mag_range[1], 200)
             rows += [
                 {"model": name, "mag": number(at), "phi": measured(phi, phi * log_error)}
@@ -276,15 +282,15 @@ def notes(fits: Fits) -> Section:
     about: dict[str, list[str]] = {}
     for name, fit in fits.items():
         sentences = list(fit.notes)
-        if not is_measurement(fit):
+        if not fit.is_measurement:
             cause = sentences.pop(0) if sentences else f"{STATUSES.get(fit.status, fit.status).capitalize()}."
             sentences.insert(0, f"{cause} It is no measurement, and is not ranked, listed or drawn.")
-        elif "constrained" in fit.details and (empty := int((fit.constrained & (fit.counts == 0)).sum())):
+        elif isinstance(fit, StepsFit) and (empty := int((fit.constrained & (fit.counts == 0)).sum())):
             sentences.append(f"Upper limits are given for {counted(empty, 'empty bin')}.")
         for sentence in sentences:
             about.setdefault(sentence, []).append(name)
     lines = [f"{', '.join(names)}: {text}" if len(fits) > 1 else text for text, names in about.items()]
-    if error := context_of(next(iter(fits.values()))).mag_error:
+    if error := next(iter(fits.values())).mag_error:
         lines.append(
             f"Parametric forms are the true functions, deconvolved from errors of {error:g} mag. Steps, splines "
             "and cross-checks describe the measured magnitudes, and lie above them at the bright end."

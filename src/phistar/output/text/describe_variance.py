@@ -1,21 +1,16 @@
 """A cosmic-variance fit, or a batch of them, as sections."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from phistar.inference.result import Fit
-from phistar.models.data.fields import Fields
-from phistar.output.context import context_of
+from phistar.inference.result import VarianceFit
 from phistar.output.text.describe_fits import posterior
 from phistar.output.text.sections import Detail, Row, Section, between, facts, measured, number, upper_limit
 
 
-def is_batch(fit: Fit) -> bool:
-    return bool(np.ndim(fit.log_likelihood))
-
-
-def verdict(fit: Fit) -> str:
+def verdict(fit: VarianceFit) -> str:
     """One sentence on whether the fields differ by more than their errors."""
     if fit.status == "not_converged":
         return "No maximum was found, so there is no measurement."
@@ -33,15 +28,15 @@ def verdict(fit: Fit) -> str:
     )
 
 
-def describe_variance(fit: Fit, detail: Detail, within: bool = False) -> Iterator[Section]:
+def describe_variance(fit: VarianceFit, detail: Detail, within: bool = False) -> Iterator[Section]:
     """`within` is for the fit to the galaxy counts that a comparison holds."""
-    if is_batch(fit):
+    if fit.is_batch:
         yield from _batch(fit)
         return
-    usable, counted = fit.status != "not_converged", "mean_rate" in fit.details
+    usable, counted = fit.status != "not_converged", fit.mean_rate is not None
     lines = {
-        "source": context_of(fit).origin.source,
-        "columns": ", ".join(f"{name}={value}" for name, value in context_of(fit).origin.cuts.items()),
+        "source": fit.origin.source,
+        "columns": ", ".join(f"{name}={value}" for name, value in fit.origin.cuts.items()),
         "fields": f"{fit.n_data}, with {'counts' if counted else 'measured values'}",
         "method": "restricted maximum likelihood"
         if getattr(fit.model, "reml", False)
@@ -65,9 +60,9 @@ def describe_variance(fit: Fit, detail: Detail, within: bool = False) -> Iterato
         yield Section("Verdict", notes=[verdict(fit)])
 
 
-def _estimates(fit: Fit, within: bool) -> Section:
+def _estimates(fit: VarianceFit, within: bool) -> Section:
     """Within a comparison only sigma_v is shown: the mean is the business of phi_star."""
-    bls = fit.details.get("bls") or {}
+    bls = fit.bls or {}
     rows: list[Row] = [
         {
             "parameter": name,
@@ -86,33 +81,30 @@ def _estimates(fit: Fit, within: bool) -> Section:
         notes.append(verdict(fit))
     else:
         rows.append({"parameter": "sigma_v^2", "value": number(fit.params["sigma_v"] ** 2, ".5g")})
-    if "mean_rate" in fit.details and not within:
+    if fit.mean_rate is not None and not within:
         rows.append({"parameter": "mean_rate", "value": measured(fit.mean_rate, fit.mean_rate_error)})
     if np.isfinite(bls.get("sigma_v", np.nan)):
         notes.append("BLS, a log-normal fitted to the histogram, is for comparison: it includes the errors.")
     return Section("Dispersion between fields" if within else "Estimates", rows, notes, "cosmic_variance")
 
 
-def _fields(fit: Fit, within: bool) -> Section:
-    names, fields = context_of(fit).field_names, fit.data
+def _fields(fit: VarianceFit, within: bool) -> Section:
+    names, fields = fit.field_names, fit.data
     rows: list[Row] = []
     for k in range(fit.n_data):
         row: Row = {"field": names[k] if names else number(k + 1, "d")}
-        if isinstance(fields, Fields) and fields.counted:
+        if fields is not None and fields.counted:
             row["count"] = number(int(fields.counts[k]), "d")
-        elif isinstance(fields, Fields):
+        elif fields is not None:
             row["observed"] = measured(fields.x[k], fields.sigma[k])
         row["shrunken"] = measured(fit.shrunken[k] - within * fit.params["mu"], fit.shrunken_errors[k])
         rows.append(row)
     note = "Shrunken is the estimate of each field's true value, as a natural logarithm"
-    note += (
-        " relative to the median field. With weights or unequal depths the count is an effective one."
-        * within
-    )
+    note += " relative to the fitted median, exp(mu). With weights the count is an effective one." * within
     return Section("Fields", rows, [note.rstrip(".") + "."], "shrunken_fields")
 
 
-def _batch(fit: Fit) -> Iterator[Section]:
+def _batch(fit: VarianceFit) -> Iterator[Section]:
     statuses, counts = np.unique(fit.status, return_counts=True)
     lines = {
         "catalogues": f"{len(fit.status)}, of {fit.n_data} fields each",
@@ -120,8 +112,8 @@ def _batch(fit: Fit) -> Iterator[Section]:
         "device": fit.device,
     }
     yield facts("Cosmic variance in a batch", lines)
-    usable = fit.status != "not_converged"
-    columns = {**fit.params, "upper_limit": fit.upper_limit, "delta_aic": fit.delta_aic}
+    usable = np.not_equal(fit.status, "not_converged")
+    columns: dict[str, Any] = {**fit.params, "upper_limit": fit.upper_limit, "delta_aic": fit.delta_aic}
     rows: list[Row] = []
     for name, values in columns.items() if usable.any() else ():
         low, middle, high = np.quantile(values[usable], [0.16, 0.5, 0.84], method="inverted_cdf")

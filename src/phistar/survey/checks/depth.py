@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import bdtr
 
 from phistar.errors import InputError
-from phistar.models.data.survey import Survey
 from phistar.numerics.arrays import Floats, pick
-from phistar.survey.checks.chance import binomial_tail
+from phistar.survey.parsing import flag
 from phistar.survey.selection import AB_ZERO
 from phistar.survey.store import thin
 
-CHANCE = math.log(1e-6)  # of a shortfall this large in a complete sample
+CHANCE = 1e-6  # of a shortfall this large in a complete sample
 DROP = 5.0  # no luminosity function falls from its peak by this factor within half a magnitude
 FALL = 0.4  # what counts that need not rise may keep from one stretch to the next
 LEAST_GAP = 0.03  # mag
@@ -27,6 +27,7 @@ _BEYOND = np.concatenate([[0], np.geomspace(1e-3, 0.3, 24)])  # shares of the sa
 
 class _Edge(NamedTuple):
     chance: float
+    excess: float  # of the count beyond the edge over that expected; it ranks edges whose chance underflows
     at: float
 
 
@@ -36,7 +37,7 @@ def _cliff(
     """The most significant sudden end of the counts of `value`, among galaxies whose windows reach past it."""
     order = np.argsort(value)
     value, reach, weight = value[order], reach[order], weight[order]
-    best, farthest = _Edge(0.0, math.nan), reach.max()
+    best, farthest = _Edge(1.0, 0.0, math.nan), reach.max()
     for edge in np.unique(value[((len(value) - 1) * (1 - beyond)).astype(int)]):
         step = edge - value[max(int(np.searchsorted(value, edge - 1e-6)) - 1, 0)]  # of rounded magnitudes
         for before, after, empty in _WIDTHS + _LONG if rising else _WIDTHS:
@@ -51,7 +52,8 @@ def _cliff(
                 continue
             trials = len(inside) - 1 + len(outside)  # the galaxy at the edge was chosen to be there
             expected = after / before * (1 if rising else FALL)
-            best = min(best, _Edge(binomial_tail(len(outside), trials, expected / (1 + expected)), edge))
+            share, count = expected / (1 + expected), len(outside)
+            best = min(best, _Edge(bdtr(count, max(trials, count), share), count - share * trials, edge))
     return best
 
 
@@ -65,17 +67,17 @@ def _fades(mag: Floats, bright: Floats, faint: Floats, place: Floats) -> bool:
         return False
     near, far = mag[:third], mag[-third:]
     faint_far = int(np.count_nonzero(far >= np.median(near)))
-    return faint_far < 0.5 * third / DROP and binomial_tail(faint_far, third // 2 + faint_far, 0.5) < CHANCE
+    return faint_far < 0.5 * third / DROP and bdtr(faint_far, third // 2 + faint_far, 0.5) < CHANCE
 
 
 def check(
-    galaxies: Mapping[str, NDArray[Any]], survey: Survey, cuts: Mapping[str, Any], scale: float
+    galaxies: Mapping[str, NDArray[Any]], stated: float, cuts: Mapping[str, Any], scale: float
 ) -> list[str]:
     """Stop if the galaxies end well short of their faint limits. Return a note if they do at the bright end.
 
-    `scale` is the flux column's unit in Jy.
+    `stated` is the faint limit in magnitudes if all galaxies have one, and `scale` the flux column's unit in Jy.
     """
-    some = thin(len(survey.mag), 1 << 14)
+    some = thin(len(galaxies["light"]), 1 << 14)
 
     def column(key: str, default: Any) -> Floats:
         values: Floats = pick(galaxies[key], some) if key in galaxies else np.full(len(some), default)
@@ -88,14 +90,14 @@ def check(
         return f"{10 ** (0.4 * (AB_ZERO - mag)) / scale:.3g}"
 
     mag, faint, bright = column("abs_mag", 0), column("abs_faint", 0), column("abs_bright", -np.inf)
-    light, limit, weight = column("light", 0), column("faint", survey.mag_faint), column("weight", 1.0)
+    light, limit, weight = column("light", 0), column("faint", stated), column("weight", 1.0)
     depth = light - limit
     # Counts need not rise in a thin shell or a complete volume, where M says nothing of the distance.
     offset = light - mag
     rising = len(mag) > 2 and bool(np.cov(offset, mag)[0, 1] < -0.4 * offset.var() < -0.04)
     apparent = _cliff(depth, depth + faint - mag, weight, rising)
     absolute = _cliff(mag, faint, weight)
-    if absolute.chance < min(apparent.chance, CHANCE):
+    if absolute.chance < CHANCE and absolute < apparent:
         raise InputError(
             f"The galaxies end abruptly at M = {absolute.at:.2f} although fainter ones are within the limit, so the "
             f"catalogue seems cut in absolute magnitude. Say so with --abs-mag-range -99 {absolute.at:.2f}."
@@ -110,21 +112,22 @@ def check(
         fullest = np.argmax(np.arange(len(ranked)) - np.searchsorted(ranked, ranked - 0.5))
         edge = apparent.at if sharp else ranked[fullest] - 0.25
     if edge is not None:
-        option, stated = (
-            ("--mag-limit", cuts["mag_limit"]) if "mag" in cuts else ("--flux-limit", cuts["flux_limit"])
-        )
+        option, given = flag(name := "mag_limit" if "mag" in cuts else "flux_limit"), cuts.get(name)
         harm = "The fit would take the missing galaxies for a falling faint end."
-        if isinstance(stated, str):
+        if "faint" in galaxies:
+            where = f"column {given!r}" if isinstance(given, str) else cuts["field_table"]
             raise InputError(
-                f"The galaxies run out {-edge:.2f} mag short of the limits in column {stated!r}. {harm} "
-                f"Give {option} the limits to which the catalogue is complete."
+                f"The galaxies run out {-edge:.2f} mag short of the limits in {where}. {harm} "
+                "Give the limits to which the catalogue is complete."
             )
         real = spelled(limit[0] + edge, fainter=True)
         raise InputError(
-            f"{option} is {stated:g}, but the galaxies start to run out at {real}. {harm} "
+            f"{option} is {given:g}, but the galaxies start to run out at {real}. {harm} "
             f"Give the limit to which the catalogue is complete, such as {option} {real}."
         )
 
+    if "mag" in cuts and "faint" not in galaxies:
+        _check_rounding(galaxies["light"], stated)
     top = _cliff(-light, mag - light - bright, weight, beyond=_BEYOND[:1])
     if top.chance < CHANCE and "bright" not in galaxies:
         real = spelled(-top.at, fainter=False)
@@ -134,16 +137,13 @@ def check(
     return []
 
 
-def check_rounding(survey: Survey, cuts: Mapping[str, Any]) -> None:
+def _check_rounding(mag: Floats, limit: float) -> None:
     """Stop if magnitudes are so coarsely rounded that the limit is off by enough to bias the fit by its error.
 
     A catalogue cut on rounded values really ends half a step beyond the last of them.
     """
-    if "mag" not in cuts or survey.mag_faint.ndim:
-        return
-    size, limit = len(survey.mag), float(survey.mag_faint)
-    some = thin(size)
-    values, counts = np.unique(pick(survey.mag, some).round(4), return_counts=True)
+    some = thin(size := len(mag))
+    values, counts = np.unique(pick(mag, some).round(4), return_counts=True)
     # A last value with half the galaxies of the one before was cut before it was rounded, which is harmless.
     if len(values) < 3 or counts[-2] < 50 or counts[-1] < 0.75 * counts[-2]:
         return

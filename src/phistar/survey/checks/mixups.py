@@ -11,7 +11,7 @@ from phistar.numerics.arrays import Floats
 from phistar.survey.cosmology import LIGHT_SPEED
 from phistar.survey.io import units
 from phistar.survey.io.columns import Table, listed
-from phistar.survey.options import flag
+from phistar.survey.parsing import flag
 from phistar.survey.selection import FILL, nines, placeholders
 
 _REDSHIFT = re.compile(
@@ -79,7 +79,7 @@ def check_columns(
             require("place", middle > 30, "so it looks like redshifts, not km/s", "Give redshifts as --z")
             require("place", middle < 2e6, "so it looks like m/s, not km/s", "Divide it by 1000")
         elif not units.declared(table, columns["place"], "Mpc"):
-            what = "too far for Euclidean space, so it looks like km/s, kpc or pc"
+            what = "so far that it looks like km/s, kpc or pc"
             require("place", middle < 5000, what, "Give km/s as --cz, or declare the column's unit")
 
     if len(values := measured(rows["light"])):

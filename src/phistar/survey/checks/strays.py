@@ -6,16 +6,15 @@ t. So the mean of the outermost j spacings, which is how far those j galaxies li
 set against the mean of the spacings that follow. Their ratio has an F distribution.
 """
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import bdtr
 
 from phistar.errors import InputError, name_rows
 from phistar.numerics.arrays import Floats, Ints, pick, slices
-from phistar.survey.checks.chance import binomial_tail
 from phistar.survey.checks.mixups import suggest_range
 from phistar.survey.cosmology import LineOfSight
 from phistar.survey.store import thin
@@ -62,8 +61,8 @@ def _detached(x: Floats, baseline: int, faint: bool) -> int:
     strength = outer * np.log1p(reach / scale)
     for i in np.flatnonzero(suspect)[np.argsort(-strength[suspect])][:64]:
         j, m = int(outer[i]), int(inner[i])
-        chance = binomial_tail(j - 1, j + m - 1, j * reach[i] / (j * reach[i] + m * scale[i]))
-        if any(reach[i] >= out and j >= least and chance < math.log(most) for out, least, most in LEVELS):
+        chance = bdtr(j - 1, j + m - 1, j * reach[i] / (j * reach[i] + m * scale[i]))
+        if any(reach[i] >= out and j >= least and chance < most for out, least, most in LEVELS):
             # Ordinary galaxies only pad the group: it ends at its widest spacing.
             return 1 + int(np.argmax(gaps[:j] * outer[:j]))
     return 0
@@ -74,7 +73,7 @@ def _crowded(z: Floats, far: float) -> bool:
     local, both = (
         sum(int(np.count_nonzero(z[part] < end)) for part in slices(len(z))) for end in (LOCAL, 2 * LOCAL)
     )
-    return far >= 2 * LOCAL and binomial_tail(both - local, both, 0.5) < math.log(1e-3)
+    return far >= 2 * LOCAL and bdtr(both - local, both, 0.5) < 1e-3
 
 
 def _stars(mag: Floats, z: Floats, crowded: bool) -> int:
@@ -97,7 +96,7 @@ def check(galaxies: Mapping[str, NDArray[Any]], sight: LineOfSight) -> None:
             order = np.argsort(-sign * mags, kind="stable")
             mags, places = mags[order], places[order]
             count = max(_detached(sign * mags, baseline, faint=sign > 0) for baseline in BASELINES)
-            if sign > 0 and sight.cosmology is not None:
+            if sign > 0 and not sight.in_mpc:
                 count = max(count, _stars(mags, places, _crowded(place, sight.far)))
             if count:
                 edge, between = mags[count], mags[count - 1 : count + 1].mean()
@@ -110,7 +109,7 @@ def check(galaxies: Mapping[str, NDArray[Any]], sight: LineOfSight) -> None:
         found = found[np.argsort(-sign * mag[found], kind="stable")]
         low, high = (edge, high) if sign < 0 else (low, edge)
         strays.append(found)
-        at = f"{place[found[0]]:.3g} Mpc" if sight.cosmology is None else f"z = {place[found[0]]:.3g}"
+        at = f"{place[found[0]]:.3g} Mpc" if sight.in_mpc else f"z = {place[found[0]]:.3g}"
         problems.append(
             f"{name_rows(galaxies['row'][found].tolist())} would be absurdly {word} "
             f"(M = {mag[found[0]]:.1f} at {at}, while the rest end at {edge:.1f})"
@@ -118,9 +117,7 @@ def check(galaxies: Mapping[str, NDArray[Any]], sight: LineOfSight) -> None:
     if not problems:
         return
 
-    option, noun = (
-        ("--distance-range", "distances") if sight.cosmology is None else ("--z-range", "redshifts")
-    )
+    option, noun = ("--distance-range", "distances") if sight.in_mpc else ("--z-range", "redshifts")
     wild = place[np.concatenate(strays)]
     first, last = suggest_range(place[some][(mag[some] >= low) & (mag[some] <= high)])
     first = max(first, sight.near) if high < np.inf or not sight.near > 1e-6 * sight.far else sight.near

@@ -13,26 +13,9 @@ from phistar.numerics.arrays import Floats, Ints, slices
 ROWS = 1 << 16  # in a chunk
 # Cells that mean "no value", in lower case.
 BLANKS = frozenset(
-    [
-        "",
-        "nan",
-        "-nan",
-        "null",
-        "none",
-        "na",
-        "n/a",
-        "n.a.",
-        "<na>",
-        "#n/a",
-        "#div/0!",
-        "#value!",
-        "#num!",
-        "indef",
-        "\\n",
-        "?",
-        ".",
-    ]
-) | {"-", "--", "---", "...", "\N{EN DASH}", "\N{EM DASH}", "\N{HORIZONTAL ELLIPSIS}"}
+    "|nan|-nan|null|none|na|n/a|n.a.|<na>|#n/a|#div/0!|#value!|#num!|indef|\\n|?|.|-|--|---|...|"  # noqa: SIM905
+    "\N{EN DASH}|\N{EM DASH}|\N{HORIZONTAL ELLIPSIS}".split("|")
+)
 NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)"
 BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]+)[)\]]")  # such as "flux (mJy)"
 
@@ -93,6 +76,18 @@ class Table:
                 start += part.stop - part.start
         if not start:
             raise InputError(f"{self.name} has no rows of data.")
+
+    def whole(
+        self, numeric: Mapping[str, str], label: str | None, most: int
+    ) -> tuple[dict[str, Floats], list[str]]:
+        """Read a table of up to `most` fields: its numbers, keyed as asked, and any column of labels."""
+        parts, labels = [], list[str]()
+        for start, numbers, texts in self.chunks(numeric, {"label": label} if label else {}):
+            parts.append(numbers)
+            labels += [names[code] for codes, names in texts.values() for code in codes]
+            if start + len(next(iter(numbers.values()))) > most:
+                raise InputError(f"{self.name} has more than {most} rows. Give a table with one row a field.")
+        return {key: np.concatenate([part[key] for part in parts]) for key in numeric}, labels
 
     def _numbers(self, column: str, cells: Any, start: int) -> Floats:
         if not isinstance(cells, np.ndarray):

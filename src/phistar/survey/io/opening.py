@@ -15,7 +15,7 @@ from phistar.errors import InputError
 from phistar.survey.io import formats
 from phistar.survey.io.columns import Table
 from phistar.survey.io.text import text_table
-from phistar.survey.options import refuse
+from phistar.survey.parsing import refuse
 
 HEAD = 1 << 18  # bytes in which a format must show itself
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -28,17 +28,20 @@ _ASTROPY_TEXT = {
 
 
 @contextmanager
-def open_table(source: Any, wanted: Sequence[str], hdu: Any = None) -> Iterator[Table]:
+def open_table(
+    source: Any, wanted: Sequence[str], hdu: Any = None, name: str = "the table"
+) -> Iterator[Table]:
     """Open a path, an astropy Table or a DataFrame. A damaged file raises InputError, also while it is read.
 
     Args:
         source: The table.
         wanted: The columns that will be asked for. They help to find a header, or one table among several.
         hdu: The number or name of a table in a FITS, HDF5 or VOTable file.
+        name: What messages call a table that is in memory.
     """
     if not isinstance(source, str | os.PathLike):
         refuse("picks a table in a file, but this table is in memory.", hdu=hdu)
-        yield formats.memory_table(source)
+        yield formats.memory_table(source, name)
         return
     path = Path(os.path.expanduser(source))
     if not path.is_file():
