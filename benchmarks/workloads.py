@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import phistar as ps
-from phistar.inference.compare import MODELS
+from phistar.models.registry import COMPARED
 
 from .common import COMMAND, TRUTH, fit_command, read, selection
 
@@ -129,7 +129,7 @@ COMMANDS = {
     **{
         f"fit {options}".strip(): _command(*options.split())
         for options in (
-            *(f"--models {name}" for name in MODELS),
+            *(f"--models {name}" for name in COMPARED),
             "",
             "--models schechter --bootstrap 1000",
             "--models schechter --gof 199",

@@ -16,9 +16,16 @@ from phistar.inference.result import LuminosityFit
 from phistar.models.data.sample import Sample
 from phistar.models.forms.luminosity_function import SmoothFunction
 from phistar.models.forms.shape import Shape
-from phistar.models.likelihood.summary import GALAXY_BLOCK, LEVELS, SUMMARY_BLOCK, plain_sum, stack
+from phistar.models.likelihood.summary import (
+    GALAXY_BLOCK,
+    LEVELS,
+    SUMMARY_BLOCK,
+    make_terms,
+    plain_sum,
+    stack,
+)
 from phistar.models.likelihood.terms import Block, Likelihood, Terms
-from phistar.numerics.arrays import Array, Floats, Ints, padded, slices
+from phistar.numerics.arrays import Array, Floats, Ints, capacity, padded, slices
 from phistar.numerics.compiling import compiled
 from phistar.numerics.devices import batch_size, concurrently, is_parallel, map_batch
 from phistar.numerics.minimiser import Point, minimise, newton, with_jacobian
@@ -29,7 +36,7 @@ T = TypeVar("T")
 _AGREEMENT = 2e-5  # in ln L, between one level and the next
 _COST = 400  # numbers on the device for each term of a block
 _RESTART = 2  # the first level that is much finer than the first
-_SCORE_RULE = np.polynomial.legendre.leggauss(3)  # on a fine mesh, enough for the sums that errors need
+_SCORE_RULE = np.polynomial.legendre.leggauss(2)  # on a fine mesh, enough for the sums that errors need
 BLOCKS = 8  # room for this many blocks lets one compilation serve most catalogues
 MAX_STEPS = 200
 
@@ -76,7 +83,7 @@ class Search:
         bounds = model.bounds(sample)
         self.model, self.sample, self.names = model, sample, list(bounds)
         self.low, self.high = np.array(list(bounds.values()), float).T.copy()
-        self.shape = model.observed(sample.mag_error)
+        self.shape, self._further = model.observed(sample.mag_error), model.further_terms(sample)
         self._terms: dict[int, Terms] = {}
 
     @classmethod
@@ -96,7 +103,8 @@ class Search:
 
     def terms(self, level: int) -> Terms:
         if level not in self._terms:
-            self._terms[level] = self.model.likelihood(self.sample, LEVELS[level], BLOCKS).terms
+            terms = make_terms(self.sample, LEVELS[level], self.model.breaks, BLOCKS)
+            self._terms[level] = terms._replace(further=self._further)
         return self._terms[level]
 
     def run(
@@ -154,7 +162,10 @@ class Search:
 
     def scores(self, x: Floats, keep: Callable[[Floats, Floats, Floats], T]) -> list[T]:
         """What to `keep` of the galaxies' weights, ln L and gradients of ln L, for each piece of the sample."""
-        sample, size = self.sample, (128 if is_parallel() else 4) * GALAXY_BLOCK
+        sample, size = (
+            self.sample,
+            min(capacity(len(self.sample)), (128 if is_parallel() else 16) * GALAXY_BLOCK),
+        )
         mesh = make_mesh(sample.low.mag, sample.high.faint, FINE_PANELS)._replace(rule=_SCORE_RULE)
 
         def score(part: slice) -> T:

@@ -12,10 +12,10 @@ from phistar.models.likelihood.summary import Level, summarise
 from phistar.models.likelihood.terms import Points, Terms
 from phistar.models.mocks.cell_counts import Splits, expected_numbers
 from phistar.models.mocks.magnitudes import Cumulative
-from phistar.numerics.arrays import Array
+from phistar.numerics.arrays import Array, padded, slices
 from phistar.numerics.chebyshev import ORDER, Accumulator, cell_edges
 from phistar.numerics.compiling import compiled
-from phistar.numerics.devices import in_batches, map_batch
+from phistar.numerics.devices import batch_size, concurrently, map_batch
 
 
 @compiled
@@ -33,7 +33,9 @@ def mock_terms(
     assert level.cell is not None
     (block, constant), truth = summarise(sample, level.cell, breaks), jax.device_get(truth)
     splits, cells = Splits.of(sample, truth)
-    counts = in_batches(lambda batch: _counts(splits, key, batch), mocks, 32 * len(splits.numbers))
+    size = batch_size(len(mocks), 32 * len(splits.numbers))
+    batches = [padded(mocks[part], size) for part in slices(len(mocks), size)]
+    counts = np.concatenate(concurrently(lambda batch: _counts(splits, key, batch), batches, "Drawing mocks"))
 
     # The node weights of one galaxy in each cell, and in a last row those of the mean mock.
     rows, middles = len(cells.expected), (truth.grid[1:] + truth.grid[:-1]) / 2
@@ -44,7 +46,7 @@ def mock_terms(
     total.add([middles], cells.shares, cells.of_step)
     total.add([middles], expected_numbers(truth, block.windows), np.full_like(cells.of_step, rows))
     (nodes,), weights = total.finish()
-    weights = (counts[:, :rows] - cells.expected[None, :]) @ weights[:-1] + weights[-1:]
+    weights = (counts[: len(mocks), :rows] - cells.expected[None, :]) @ weights[:-1] + weights[-1:]
     used = (np.abs(weights).reshape(len(mocks), -1, ORDER).max((0, 2)) > 1e-12).repeat(ORDER)
     terms = Terms(block, 0, np.asarray(constant), level.mesh(sample))
     return with_block(terms, block._replace(points=Points(nodes[used], weights[:, used])))

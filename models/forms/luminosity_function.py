@@ -61,9 +61,9 @@ class LuminosityFunction(Model, Shape):
         """What this model adds to the conditional likelihood."""
         return ()
 
-    def likelihood(self, sample: Sample, level: Level, least: int = 1) -> Likelihood:
-        """The likelihood at a level of accuracy, with its terms in `least` blocks or more."""
-        terms = make_terms(sample, level, self.breaks, least)._replace(further=self.further_terms(sample))
+    def likelihood(self, sample: Sample, level: Level) -> Likelihood:
+        """The likelihood at a level of accuracy."""
+        terms = make_terms(sample, level, self.breaks)._replace(further=self.further_terms(sample))
         return Likelihood(self.observed(sample.mag_error), terms)
 
     def log_likelihood(self, params: Params, data: Sample) -> Array:

@@ -166,13 +166,15 @@ def _scattered(
 
     def pieces() -> Iterator[tuple[Ints, Galaxies, tuple[Ints, Ints]]]:
         for part, galaxies in sample.chunks():
-            index = part.start + np.flatnonzero(sort_onto(window_lines(sample).lines, galaxies)[-1])
-            some = sample.galaxies(index)
-            yield index, some, (cell_of(edges[0], some.bright), cell_of(edges[1], some.faint))
+            index = np.flatnonzero(sort_onto(window_lines(sample).lines, galaxies)[-1])
+            some = Galaxies(*(column[index] for column in galaxies))
+            yield part.start + index, some, (cell_of(edges[0], some.bright), cell_of(edges[1], some.faint))
 
-    members = np.zeros([len(axis) - 1 for axis in edges], int)
-    for _, _, cells in pieces():
-        np.add.at(members, cells, 1)
+    rows, columns = (len(axis) - 1 for axis in edges)
+    tallies = [
+        np.bincount(row * columns + column, minlength=rows * columns) for *_, (row, column) in pieces()
+    ]
+    members = np.sum(tallies, axis=0).reshape(rows, columns)
     crowded = members > np.where(edges[0][1:, None] <= edges[1][None, :-1], TILE, ORDER**2)
     total, kept = Accumulator(edges, count, crowded), []
     for index, (_, bright, faint, weight), cells in pieces():

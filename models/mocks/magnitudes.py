@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from phistar.models.data.sample import Sample
 from phistar.models.forms.shape import Shape
 from phistar.numerics.arrays import CHUNK, Array, Floats, padded, slices, standard_size
 from phistar.numerics.compiling import compiled
@@ -41,43 +40,20 @@ class Cumulative(NamedTuple):
         cells = jnp.fmax(jnp.logaddexp(*(shape.log_phi(shape.unpack(x), nodes) + jnp.log(weights))), _FLOOR)
         return cls(grid, jnp.concatenate([jnp.array([_FLOOR]), jax.lax.cumlogsumexp(cells)]))
 
-    def place(self, mag: Array) -> Array:
-        """Magnitudes as fractional indices of the grid."""
-        return locate(self.grid, mag)
-
-    def at(self, place: Array) -> Array:
-        return interpolate(self.log_number, place)
+    def at(self, mag: Array) -> Array:
+        """`log_number` at any magnitudes."""
+        return interpolate(self.log_number, locate(self.grid, mag))
 
     def log_between(self, bright: Array, faint: Array) -> Array:
-        """ln of the number between two places."""
+        """ln of the number between two magnitudes."""
         return self.at(faint) + jnp.log(-jnp.expm1(self.at(bright) - self.at(faint)))
-
-    def draw_levels(self, key: Array, bright: Array, faint: Array) -> Array:
-        """`log_number` at a random place in each window."""
-        top, u = self.at(faint), 1 - jax.random.uniform(key, faint.shape)
-        return top + jnp.log(u + (1 - u) * jnp.exp(self.at(bright) - top))
-
-    def draw(self, key: Array, bright: Array, faint: Array) -> Array:
-        """A random place in each window."""
-        return jnp.clip(locate(self.log_number, self.draw_levels(key, bright, faint)), bright, faint)
-
-    def magnitude(self, place: Array) -> Array:
-        return interpolate(self.grid, place)
 
 
 @compiled
 def _draw(table: Cumulative, key: Array, piece: Array, bright: Array, faint: Array) -> Array:
-    places = table.draw(jax.random.fold_in(key, piece), table.place(bright), table.place(faint))
-    return jnp.clip(table.magnitude(places), bright, faint)
-
-
-def place_windows(sample: Sample, grid: Floats, size: int) -> list[Array]:
-    """Put a sample on the device, in pieces of three rows: its limits as places in a grid, and 1 but for padding."""
-    pieces = []
-    for _, (_, *limits, weight) in sample.chunks(size):
-        places = (padded(np.interp(limit, grid, np.arange(len(grid))), size) for limit in limits)
-        pieces.append(jax.device_put(np.stack([*places, padded(weight, size, 0.0)])))
-    return pieces
+    top, u = table.at(faint), 1 - jax.random.uniform(jax.random.fold_in(key, piece), faint.shape)
+    level = top + jnp.log(u + (1 - u) * jnp.exp(table.at(bright) - top))
+    return jnp.clip(interpolate(table.grid, locate(table.log_number, level)), bright, faint)
 
 
 def draw_magnitudes(table: Cumulative, key: Array, bright: Floats, faint: Floats, start: int = 0) -> Floats:

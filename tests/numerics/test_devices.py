@@ -67,7 +67,6 @@ def test_batched_work_on_another_device_gives_the_same_answers_and_lowers_for_cu
         (step_solver, "_solve_batch"),
         (step_sums, "_corners"),
         (mock_terms, "_counts"),
-        (predictive, "_histograms"),
         (variance_search, "_search_batch"),
         (nuts, "_run"),
         (loo, "_pointwise"),

@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from phistar.errors import InputError
 
@@ -17,7 +17,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 # An array on the host or the device, possibly traced.
-Array: TypeAlias = Any
+Array: TypeAlias = jax.Array | NDArray[Any]
 Params: TypeAlias = Mapping[str, Any]
 
 CHUNK = 1 << 16
@@ -102,7 +102,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = float) -> NDArray[Any]:
     return zeros
 
 
-def padded(values: Array, size: int, fill: float | None = None, *, rows: bool = False) -> Array:
+def padded(values: ArrayLike, size: int, fill: float | None = None, *, rows: bool = False) -> NDArray[Any]:
     """Lengthen the last axis, or with `rows` the first, to `size`: with `fill`, or by repeating the last value."""
     values = np.asarray(values)
     if rows:

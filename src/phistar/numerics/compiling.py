@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import equinox as eqx
 import jax
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 # The kernels are many small operations, for which XLA's defaults on a CPU are slow. The first option halves
 # their run time and the second their compilation. Neither changes what is computed.
@@ -25,7 +28,7 @@ def _options() -> dict[str, Any]:
     return known
 
 
-def compiled(function: Callable[..., Any], in_place: bool = False) -> Callable[..., Any]:
+def compiled(function: Callable[P, R], in_place: bool = False) -> Callable[P, R]:
     """Compile a function of pytrees. Arrays are traced; any other leaf is static, so a new value recompiles.
 
     The result cannot be called inside another `jit`. The plain function is its `__wrapped__`. With `in_place`,

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from phistar.errors import InputError, whole_number
-from phistar.numerics.arrays import Floats, padded, slices, standard_size
+from phistar.numerics.arrays import standard_size
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -94,13 +94,6 @@ def concurrently(function: Callable[[T], R], items: Sequence[T], label: str, ali
         return results + [future.result() for future in progress(futures, label)]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-def in_batches(draw: Callable[[Any], Any], mocks: Any, cost: int) -> Floats:
-    """Call `draw` on batches of the mocks' numbers, and stack its rows. A mock takes about `cost` numbers."""
-    size = batch_size(len(mocks), cost)
-    batches = [padded(mocks[part], size) for part in slices(len(mocks), size)]
-    return np.concatenate(concurrently(draw, batches, "Drawing mocks"))[: len(mocks)]
 
 
 def check_seed(seed: int) -> int:

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from phistar.numerics.arrays import Array, Floats, Params, padded, standard_size
+from phistar.numerics.lookup import look_up, search
 
 PANELS, FINE_PANELS = 64, 256  # the least in an ordinary mesh, and in one for sums over galaxies
 # Magnitudes beyond the even panels at which the others end. The outermost suit power laws only.
@@ -38,8 +39,10 @@ class _Scaled(NamedTuple):
     scale: Array
     mass: Array
 
-    def take(self, index: Array) -> "_Scaled":
-        return _Scaled(self.scale[index], self.mass[index])
+    def take(self, index: Array | slice) -> "_Scaled":
+        if isinstance(index, slice):
+            return _Scaled(self.scale[index], self.mass[index])
+        return _Scaled(look_up(self.scale, index), look_up(self.mass, index))
 
 
 def make_mesh(brightest: float, faintest: float, panels: int = PANELS, phase: float = 0.0) -> Mesh:
@@ -93,9 +96,9 @@ def log_integrals(
     panels, windows = edges.size - 1, faint.size
 
     def panel_of(mag: Array) -> Array:
-        return jnp.searchsorted(
-            edges[1:-1], mag, side="right", method="compare_all" if panels < 128 else "scan"
-        )
+        if panels < 128:
+            return jnp.searchsorted(edges[1:-1], mag, side="right", method="compare_all")
+        return search(edges[1:-1], mag, side="right")
 
     last = panel_of(faint)
     if bright is None:

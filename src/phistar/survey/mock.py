@@ -9,7 +9,7 @@ from phistar.errors import InputError, whole_number
 from phistar.models.data.survey import Survey
 from phistar.models.forms.luminosity_function import PER_MAG
 from phistar.models.mocks.magnitudes import Cumulative, draw_grid, draw_magnitudes, tabulate
-from phistar.numerics.arrays import Array, Floats, slices
+from phistar.numerics.arrays import Floats, slices
 from phistar.numerics.compiling import compiled
 from phistar.numerics.devices import concurrently, random_key, random_numbers, running_on
 from phistar.survey.checks.volume import check_declared
@@ -25,9 +25,7 @@ Z_RANGE, MAG_LIMIT = (0.01, 0.2), 17.6  # unless the options or a field table gi
 _SHELLS = 40  # of equal depth, each with its own density when the mock is clustered
 
 
-@compiled
-def _log_numbers(table: Cumulative, bright: Floats, faint: Floats) -> Array:
-    return table.log_between(table.place(bright), table.place(faint))
+_log_numbers = compiled(Cumulative.log_between)
 
 
 def _log_normal(random: np.random.Generator, sigma: float | None, size: int) -> Floats:

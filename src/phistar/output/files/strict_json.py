@@ -14,7 +14,6 @@ import numpy as np
 from phistar.errors import InputError
 
 _DTYPES = {"f": "float64", "i": "int64", "u": "int64", "b": "bool", "U": "str"}
-_LARGE = 1 << 17  # numbers, from which Arrow's faster printing is worth its import
 
 
 def types_of(value: Any) -> Any:
@@ -52,36 +51,9 @@ def write(value: Any, indent: str = "", depth: int = 4) -> Iterator[str]:
     elif value is None or isinstance(value, str | int | dict | list | tuple):
         yield json.dumps(value)
     else:
-        yield from _array(np.asarray(value))
-
-
-def _array(array: Any) -> Iterator[str]:
-    if array.dtype.kind == "f" and array.ndim == 2 and array.size >= _LARGE:
-        yield from _matrix(array)
-    else:
-        plain = array.astype(object)
-        if array.dtype.kind == "f":
-            plain[~np.isfinite(array)] = None
+        array = np.asarray(value)
+        plain = np.where(np.isfinite(array), array, np.array(None)) if array.dtype.kind == "f" else array
         yield json.dumps(plain.tolist(), allow_nan=False)
-
-
-def _matrix(array: Any) -> Iterator[str]:
-    """The shortest digits that give each number back, several times faster than Python prints them."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    # Arrow's ordinary constructors import pandas.
-    def arrow(kind: Any, length: int, buffers: list[Any], children: Any = None) -> Any:
-        wrapped = [each if each is None else pa.py_buffer(each) for each in buffers]
-        return pa.Array.from_buffers(kind, length, wrapped, children=children)
-
-    comma = arrow(pa.string(), 1, [None, np.array([0, 1], np.int32), b","])[0]
-    for k, row in enumerate(array):
-        finite = np.where(np.isfinite(row), row, np.nan).astype(np.float64)
-        digits = pc.cast(arrow(pa.float64(), len(row), [None, finite]), pa.string())
-        cells = arrow(pa.list_(pa.string()), 1, [None, np.array([0, len(row)], np.int32)], [digits])
-        yield f"{',' if k else '['}[{pc.binary_join(cells, comma)[0].as_py().replace('nan', 'null')}]"
-    yield "]"
 
 
 def restore(value: Any, types: Any) -> Any:
