@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from phistar.errors import InputError, name_rows
-from phistar.numerics.arrays import Array, Bools, as_floats, padded
+from phistar.numerics.arrays import Array, Bools, Floats, as_floats, padded
 
 SCALES = ("linear", "ln", "log10", "counts")
 MIN_FIELDS = 3
@@ -38,10 +38,10 @@ class Fields(eqx.Module):
         used: False for the filler that `padded` adds.
     """
 
-    x: Array
-    sigma: Array
-    counts: Array
-    areas: Array
+    x: Any
+    sigma: Any
+    counts: Any
+    areas: Any
     used: Array
     scale: str = eqx.field(static=True)
     names: tuple[str, ...] | None = eqx.field(static=True)
@@ -120,7 +120,7 @@ class Fields(eqx.Module):
         fields: Fields = jax.tree.unflatten(jax.tree.structure(blank), leaves)
         return fields
 
-    def _check(self, values: Array, errors: Array, rows: Any) -> None:
+    def _check(self, values: Floats, errors: Floats, rows: Any) -> None:
         def require(good: Bools, problem: str, remedy: str) -> None:
             if good.all():
                 return

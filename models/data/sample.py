@@ -8,7 +8,7 @@ import numpy as np
 
 from phistar.errors import InputError, name_rows
 from phistar.models.data.survey import Survey
-from phistar.numerics.arrays import CHUNK, Array, Bools, Floats, Ints, as_floats, slices
+from phistar.numerics.arrays import CHUNK, Bools, Floats, Ints, as_floats, slices
 from phistar.presentable import Printable
 
 T = TypeVar("T")
@@ -75,10 +75,19 @@ class Origin:
 class Galaxies(NamedTuple):
     """Some galaxies of a sample. `bright` is -inf where there is no limit, and `weight` has mean 1 overall."""
 
-    mag: Array
-    bright: Array
-    faint: Array
-    weight: Array
+    mag: Floats
+    bright: Floats
+    faint: Floats
+    weight: Floats
+
+
+class Extreme(NamedTuple):
+    """The least, or the greatest, value in each column of a sample."""
+
+    mag: float
+    bright: float
+    faint: float
+    weight: float
 
 
 class Sample(Printable):
@@ -148,7 +157,7 @@ class Sample(Printable):
             highs.append([column.max() for column in galaxies])
             ends.append([part.start + int(galaxies.mag.argmin()), part.start + int(galaxies.mag.argmax())])
             sums.append([galaxies.weight.sum(), galaxies.mag.sum()])
-        self.low, self.high = Galaxies(*np.min(lows, axis=0)), Galaxies(*np.max(highs, axis=0))
+        self.low, self.high = Extreme(*np.min(lows, axis=0)), Extreme(*np.max(highs, axis=0))
         # The positions of the brightest and the faintest galaxy.
         self.extremes = ends[np.argmin(lows, axis=0)[0]][0], ends[np.argmax(highs, axis=0)[0]][1]
         self.mean_weight, self.mean_mag = (np.sum(sums, axis=0) / len(self)).tolist()

@@ -66,7 +66,7 @@ class Survey:
 
     def volume_to(self, depth: Depth, distance: Floats | float) -> Floats:
         """The value of `volume` at each distance, or at the nearest one within the range of this depth."""
-        return np.interp(np.clip(distance, depth.near, depth.far), self.distance, self.volume)
+        return np.asarray(np.interp(np.clip(distance, depth.near, depth.far), self.distance, self.volume))
 
     def vmax(self, depth: Depth, mag: Floats, nearer_than: Floats | float = np.inf) -> Floats:
         """The Mpc^3 per square degree in which a galaxy of each absolute magnitude would be seen at this depth."""

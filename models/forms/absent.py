@@ -20,7 +20,7 @@ class AbsentForm(Form):
     def name(self) -> str:
         return self.label
 
-    def pack(self, params: Params, *_: Any) -> Any:
+    def pack(self, params: Params, mag: Any = None) -> Any:
         raise InputError(
             f"The form {self.label!r} is not phistar's, and a saved result does not hold its code. To draw it, "
             "put it back with dataclasses.replace(fit, model=YourForm())."

@@ -1,6 +1,6 @@
 """The built-in parametric forms. Each is a shape per magnitude in x = L / L* = 10^(0.4 (m_star - M))."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import jax.numpy as jnp
 
@@ -10,8 +10,10 @@ from phistar.models.forms.parameters import Magnitude, Parameter
 from phistar.models.forms.parametric import Form, Start
 from phistar.numerics.arrays import Array, Params
 
+Numbers = Mapping[str, Array | float]
 
-def _log_x(params: Params, mag: Array) -> Array:
+
+def _log_x(params: Numbers, mag: Array) -> Array:
     return PER_MAG * (params["m_star"] - mag)
 
 
@@ -28,7 +30,7 @@ class Schechter(Form):
     example = {"alpha": -1.2, "m_star": -20.5}
     parameters = {"alpha": Parameter(-1.0, -10.0, 15.0, spread=3.0), "m_star": Magnitude()}
 
-    def log_phi(self, params: Params, mag: Array) -> Array:
+    def log_phi(self, params: Numbers, mag: Array) -> Array:
         log_x = _log_x(params, mag)
         return (1 + params["alpha"]) * log_x - jnp.exp(log_x)
 
@@ -49,7 +51,7 @@ class DoubleSchechter(Form):
         "log10_ratio": Parameter(0.0, -25.0, 25.0, spread=5.0),
     }
 
-    def log_phi(self, params: Params, mag: Array) -> Array:
+    def log_phi(self, params: Numbers, mag: Array) -> Array:
         log_x = _log_x(params, mag)
         excess = LN10 * params["log10_ratio"] + (params["alpha_2"] - params["alpha_1"]) * log_x
         return (1 + params["alpha_1"]) * log_x + _softplus(excess) - jnp.exp(log_x)
@@ -89,7 +91,7 @@ class Saunders(Form):
         "sigma": Parameter(0.5, 0.02, 5.0, spread=1.0),
     }
 
-    def log_phi(self, params: Params, mag: Array) -> Array:
+    def log_phi(self, params: Numbers, mag: Array) -> Array:
         log_x = _log_x(params, mag)
         return (1 - params["alpha"]) * log_x - 0.5 * (_softplus(log_x) / (LN10 * params["sigma"])) ** 2
 
@@ -110,7 +112,7 @@ class DoublePowerLaw(Form):
         "m_star": Magnitude(),
     }
 
-    def log_phi(self, params: Params, mag: Array) -> Array:
+    def log_phi(self, params: Numbers, mag: Array) -> Array:
         log_x = _log_x(params, mag)
         return (1 + params["alpha"]) * log_x - _softplus((params["alpha"] - params["beta"]) * log_x)
 

@@ -33,7 +33,7 @@ class Shape(eqx.Module):
     def log_integrals(self, params: Params, mesh: Mesh, bright: Array | None, faint: Array) -> Array:
         """ln of the integral of phi over each window within `mesh`. `bright` is None if all are open."""
         edges, frozen = jnp.asarray(mesh.edges), jax.lax.stop_gradient(params)
-        points = jnp.ravel(jnp.asarray(self.breakpoints(frozen)))
+        points: Array = jnp.ravel(jnp.asarray(self.breakpoints(frozen)))
         if not (self.smooth or points.size) and edges.size > FINE_PANELS:
             points = find_kinks(lambda mag: self.log_phi(frozen, mag), mesh.brightest - 3, edges[-1])
         if points.size:

@@ -22,7 +22,7 @@ def most_bins(sample: Sample) -> int:
     return max(2, int(min(2 * np.sqrt(len(sample)), len(sample) / 2)))
 
 
-def paper_edges(brightest: Array, faintest: Array, bins: int) -> Array:
+def paper_edges(brightest: float, faintest: float, bins: int) -> Floats:
     """Eq. 42: the first and last bins are centred on the brightest and the faintest galaxy."""
     return brightest + (np.arange(bins + 1) - 0.5) * (faintest - brightest) / (bins - 1)
 
@@ -114,7 +114,7 @@ class Stepwise(LuminosityFunction):
     def unpack(self, x: Array) -> dict[str, Array]:
         return {"phi": x}
 
-    def bin_of(self, mag: Array) -> Array:
+    def bin_of(self, mag: Array) -> Any:
         """The bin of each magnitude; the end bins take what lies beyond them."""
         library = np if isinstance(mag, np.ndarray) and isinstance(self.grid, np.ndarray) else jnp
         return library.searchsorted(self.grid[1:-1], mag, side="right")
@@ -154,6 +154,7 @@ class Stepwise(LuminosityFunction):
         )
         placed = eqx.tree_at(lambda model: model.edges, self, edges, is_leaf=lambda leaf: leaf is None)
         inside = just_inside(data.galaxies())
-        block = plain_sum(inside._replace(mag=jnp.clip(inside.mag, edges[0], edges[-1])), data.two_limits)
+        mag: Any = jnp.clip(inside.mag, edges[0], edges[-1])
+        block = plain_sum(inside._replace(mag=mag), data.two_limits)
         covered = (data.abs_mag.min() >= edges[0]) & (data.abs_mag.max() <= edges[-1])
         return jnp.where(covered, block.log_likelihood(placed, params), -jnp.inf)

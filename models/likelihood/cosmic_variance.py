@@ -70,7 +70,9 @@ class CosmicVariance(Model):
 def field_series(fields: Fields, mu: Array, variance: Array) -> Series:
     """ln L of each field and its derivatives in mu; zero for filler."""
     if fields.counted:
-        series = _count_series(fields.counts, mu + jnp.log(fields.areas), jnp.sqrt(variance))
+        series: tuple[Array | float, ...] = _count_series(
+            fields.counts, mu + jnp.log(fields.areas), jnp.sqrt(variance)
+        )
     else:
         total, residual = variance + fields.sigma**2, fields.x - mu
         weight = 1 / total
@@ -123,7 +125,7 @@ def _leading_terms_jvp(primals: Any, tangents: Any) -> tuple[tuple[Array, ...], 
     )
 
 
-def _likeliest_ln_rate(count: Array, centre: Array, variance: Array) -> Array:
+def _likeliest_ln_rate(count: Array, centre: Array, variance: Array) -> Any:
     """Solve t = centre + variance (count - e^t), from Winitzki's approximation to Lambert's W."""
     ln_variance = jnp.log(jnp.maximum(variance, 1e-300))
     argument = ln_variance + centre + variance * count

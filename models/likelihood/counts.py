@@ -67,9 +67,9 @@ class Counts(NamedTuple):
         )
         volumes = np.array([survey.vmax(depth, nodes) * widths for depth in survey.depths[0]])
 
-        def sums() -> Floats:
+        def sums() -> Any:
             pieces = counted_galaxies(sample, keep)
-            return np.sum([[np.bincount(k, w**n, len(areas)) for n in (1, 2)] for _, k, w in pieces], axis=0)
+            return np.array([[np.bincount(k, w**n, len(areas)) for n in (1, 2)] for _, k, w in pieces]).sum(0)
 
         totals, squares = sums() if keep else sample.cached("counts", sums)
         complete = bool(np.isclose(totals.sum(), len(sample) * sample.mean_weight, rtol=1e-9))

@@ -1,5 +1,7 @@
 """The distribution of measured magnitudes, when each has a Gaussian error."""
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -28,7 +30,7 @@ class Convolved(Shape):
     def log_phi(self, params: Params, mag: Array) -> Array:
         frozen = jax.lax.stop_gradient(params)
 
-        def slope(u: Array) -> Array:
+        def slope(u: Array) -> Any:
             return jax.jvp(
                 lambda v: self.shape.log_phi(frozen, mag + self.sigma * v), (u,), (jnp.ones_like(u),)
             )[1]

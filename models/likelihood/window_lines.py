@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phistar.models.data.sample import Galaxies, Sample
-from phistar.numerics.arrays import Array, Bools, Floats
+from phistar.numerics.arrays import Bools, Floats
 
 _SAME = 1e-12  # mag
 
@@ -24,14 +24,13 @@ class Line(NamedTuple):
     low: float
     high: float
 
-    def windows(self, t: Array) -> tuple[Floats, Floats]:
+    def windows(self, t: Floats) -> tuple[Floats, Floats]:
         """The bright and faint limits at each t."""
         return self.bright + self.bright_moves * t, self.faint + self.faint_moves * t
 
     def position(self, galaxies: Galaxies) -> Floats:
         """Each galaxy's t."""
-        t: Floats = galaxies.faint if self.faint_moves else galaxies.bright
-        return t
+        return galaxies.faint if self.faint_moves else galaxies.bright
 
     def crossings(self, magnitudes: Floats) -> Floats:
         """Every t at which an end of the window is at one of `magnitudes`."""
@@ -101,8 +100,8 @@ def sum_log_widths(sample: Sample) -> float:
     """The weighted sum of `log_width` over the galaxies."""
 
     def total() -> float:
-        return sum(
-            float((log_width(part.bright, part.faint) * part.weight).sum()) for _, part in sample.chunks()
+        return float(
+            sum((log_width(part.bright, part.faint) * part.weight).sum() for _, part in sample.chunks())
         )
 
     return sample.cached("log_widths", total) if sample.two_limits else 0.0

@@ -5,7 +5,7 @@ range, then at its quarters and so on, divides each group by one binomial draw, 
 thousand draws give the exact multinomial counts of any number of galaxies.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +28,7 @@ class Cells(NamedTuple):
     expected: Floats
 
 
-def _share(start: Floats, middle: Floats, end: Floats) -> Floats:
+def _share(start: Floats, middle: Array, end: Floats) -> Floats:
     """The fraction of an interval's galaxies before a point in it, from ln of the cumulative number at the three."""
     whole = -np.expm1(np.minimum(start - end, -1e-300))
     share: Floats = np.exp(middle - end) * -np.expm1(start - middle) / whole
@@ -89,10 +89,10 @@ class Splits(NamedTuple):
         cells = Cells(index, steps, np.bincount(runs // (count + 1), expected, count).astype(float))
         return cls(padded(numbers, size, 0.0), shares, parts), cells
 
-    def draw(self, key: Array) -> Array:
+    def draw(self, key: jax.Array) -> Array:
         """One mock's counts, with the cells first."""
 
-        def cut(numbers: Array, step: tuple[Array, ...]) -> tuple[Array, None]:
+        def cut(numbers: Array, step: Any) -> tuple[Array, None]:
             key, share, parts = step
             brighter = jax.random.binomial(key, numbers, share)
             return jnp.zeros_like(numbers).at[parts].add(jnp.stack([brighter, numbers - brighter])), None
@@ -106,7 +106,7 @@ def expected_numbers(truth: Cumulative, windows: Windows) -> Floats:
     *limits, weight = windows.listed()
     starts, ends = (np.interp(limit, *truth)[:, None] for limit in limits)
     logs = truth.log_number[None, truth.grid <= windows.faint.max() + 0.01]
-    before = sum(
+    before: Any = sum(
         weight[part] @ _share(starts[part], logs.clip(starts[part], ends[part]), ends[part])
         for part in slices(len(ends), 128)
     )

@@ -5,7 +5,7 @@ only within a strongly connected component. Its supremum is the sum of the compo
 its windows clipped to its own bins. Empty bins have phi = 0 and are left out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,8 +19,8 @@ from phistar.numerics.lookup import locate, look_up, put, search
 class Room(NamedTuple):
     """Numbers of chains of bins, and of strays: the galaxies outside the most populous component."""
 
-    chains: Array
-    strays: Array
+    chains: Any
+    strays: Any
 
 
 class Occupancy(NamedTuple):
@@ -73,9 +73,10 @@ class BinnedSample(NamedTuple):
     needs: Room
 
     def occupancy(self) -> Occupancy:
+        edges, starts, counts = map(np.asarray, (self.edges, self.starts, self.counts))
         size, used = int(self.edges.argmax()) + 1, np.count_nonzero(np.diff(self.starts))
         components = np.split(self.bins[:used].astype(int), np.flatnonzero(np.diff(self.labels[:used])) + 1)
-        return Occupancy(self.edges[:size], self.starts[:size].astype(int), components, self.counts[:used])
+        return Occupancy(edges[:size], starts[:size].astype(int), components, counts[:used])
 
 
 def lay_out(galaxies: Ranking, edges: Array, room: Room) -> BinnedSample:

@@ -1,6 +1,6 @@
 """A sample in order of magnitude, on the device, ready to be put on any grid of bins."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -48,7 +48,7 @@ class Ranking(NamedTuple):
         sums = padded(np.concatenate([[0.0], galaxies.weight]).cumsum(), size + 1)
         return cls(*map(jax.device_put, (padded(galaxies.mag, size, np.inf), sums, tree)))
 
-    def windows(self, rank: Array = None) -> tuple[Array, Array, Array]:
+    def windows(self, rank: Array | None = None) -> tuple[Array, Array, Array]:
         """The bright limits, faint limits and weights of some galaxies, or of all. The last has no weight."""
         limits = self.tree[:, len(self.mag) :]
         if rank is None:
@@ -60,7 +60,7 @@ class Ranking(NamedTuple):
         """The brightest and the faintest limit among the galaxies from each rank to the next."""
         rows = jnp.arange(2, dtype=jnp.int32)[:, None] * self.tree.shape[1]
 
-        def climb(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        def climb(state: Any) -> Any:
             low, high, best = state
             for node in low, high - 1:  # both lie within the range, so counting one again does no harm
                 found = look_up(self.tree.ravel(), rows + node[None, :])

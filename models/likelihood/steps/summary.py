@@ -37,7 +37,7 @@ class StepTerms(NamedTuple):
         return Windows(*jax.tree.map(lambda each: each.reshape(-1, size)[number], tuple(self.windows)))
 
 
-def _place(grid: BinnedSample, even: bool, mag: Array) -> Array:
+def _place(grid: BinnedSample, even: bool, mag: Array) -> jax.Array:
     """Magnitudes counted in the main component's slots. Bins that are `even` are found without a search."""
     edges = grid.edges
     if not even:
@@ -75,8 +75,8 @@ class StepSummary(NamedTuple):
 
     galaxies: Ranking
     lines: list[LineSummary]
-    scattered: Array
-    count: Array
+    scattered: list[Array] | None
+    count: Any
     homes: Array
 
     @classmethod
@@ -105,7 +105,9 @@ class StepSummary(NamedTuple):
         strays, home = self.galaxies.windows(grid.ranks), look_up(self.homes, grid.ranks)
         cuts = [runs.cuts(grid.edges, home == -1 - k, *strays) for k, runs in enumerate(self.lines)]
 
-        def write(columns: list[Array], offset: Array, bright: Array, faint: Array, weight: Array) -> Any:
+        def write(
+            columns: list[jax.Array], offset: Array | int, bright: Array, faint: Array, weight: Array
+        ) -> Any:
             new = _place(grid, even, bright), _place(grid, even, faint), weight
             return [jax.lax.dynamic_update_slice(*pair, [offset]) for pair in zip(columns, new, strict=True)]
 

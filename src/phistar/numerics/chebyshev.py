@@ -7,14 +7,14 @@ The weights W_j depend on the points alone, add over pieces of a catalogue, and 
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from phistar.numerics.arrays import CHUNK, Array, Floats, Ints, padded, slices, standard_size
+from phistar.numerics.arrays import CHUNK, Array, Bools, Floats, Ints, padded, slices, standard_size
 from phistar.numerics.compiling import compiled
 from phistar.numerics.lookup import look_up
 
@@ -59,8 +59,8 @@ class Axis(NamedTuple):
     """Cells as the device finds them: by arithmetic if they are even, else from an even table of guesses."""
 
     span: Array
-    edges: Array = None
-    guesses: Array = None
+    edges: Array | None = None
+    guesses: Array | None = None
 
     @classmethod
     def of(cls, edges: Floats, even: bool = False) -> "Axis":
@@ -77,13 +77,13 @@ class Axis(NamedTuple):
         place = (x - low) * (count / (high - low))
         cell = jnp.minimum(place, count - 1).astype(jnp.int32)
         place -= cell
-        if self.edges is not None:
+        if (edges := self.edges) is not None and self.guesses is not None:
             cell = jax.lax.while_loop(
-                lambda cell: (x > look_up(self.edges, cell + 1)).any(),
-                lambda cell: cell + (x > look_up(self.edges, cell + 1)),
+                lambda cell: (x > look_up(edges, cell + 1)).any(),
+                lambda cell: cell + (x > look_up(edges, cell + 1)),
                 look_up(self.guesses, cell),
             )
-            low, high = look_up(self.edges, cell), look_up(self.edges, cell + 1)
+            low, high = look_up(edges, cell), look_up(edges, cell + 1)
             place = (x - low) / (high - low)
         square, powers = 2 * place[:, None] - 1, jnp.ones(())
         for bit in range((order - 1).bit_length()):
@@ -95,13 +95,11 @@ class Axis(NamedTuple):
 
 
 @partial(compiled, in_place=True)
-def _add(
-    moments: Array, axes: list[Axis], slots: Array, columns: tuple[list[Array], Array, Array], count: Array
-) -> Array:
+def _add(moments: Any, axes: list[Axis], slots: Any, columns: Any, count: Array) -> Any:
     """Add the first `count` points, in parts, so that most of the padding costs nothing."""
     length = len(columns[1]) // _PARTS
 
-    def add(k: Array, moments: Array) -> Array:
+    def add(k: Array, moments: jax.Array) -> Array:
         points, weight, group = jax.tree.map(lambda column: column.reshape(_PARTS, length)[k], columns)
         cell, terms = axes[0].powers(points[0], moments.shape[-1])
         terms = weight[:, None] * terms
@@ -126,7 +124,7 @@ class Accumulator:
     """
 
     def __init__(
-        self, edges: Sequence[Floats], groups: int, occupied: Array = None, order: int = ORDER
+        self, edges: Sequence[Floats], groups: int, occupied: Bools | None = None, order: int = ORDER
     ) -> None:
         self._edges, self._groups, self._slots = edges, groups, None
         even = occupied is None and bool(np.ptp(np.diff(edges[0])) < 1e-13)
@@ -135,7 +133,7 @@ class Accumulator:
             (np.arange(len(edges[0]) - 1),) if occupied is None else np.nonzero(occupied)
         )
         if occupied is not None:
-            self._slots = np.zeros([len(axis.edges) for axis in self._axes], np.int32)
+            self._slots = np.zeros([standard_size(len(axis), 256, 4) for axis in edges], np.int32)
             self._slots[self._cells] = np.arange(len(self._cells[0]))
         least, factor = (64, 2) if groups > 1 else (256 if order == ORDER else 4096, 4)
         cells = standard_size(len(self._cells[0]), least, factor)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 import equinox as eqx
 import jax
 
-P = ParamSpec("P")
-R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
 
 # The kernels are many small operations, for which XLA's defaults on a CPU are slow. The first option halves
 # their run time and the second their compilation. Neither changes what is computed.
@@ -28,7 +27,7 @@ def _options() -> dict[str, Any]:
     return known
 
 
-def compiled(function: Callable[P, R], in_place: bool = False) -> Callable[P, R]:
+def compiled(function: F, in_place: bool = False) -> F:
     """Compile a function of pytrees. Arrays are traced; any other leaf is static, so a new value recompiles.
 
     The result cannot be called inside another `jit`. The plain function is its `__wrapped__`. With `in_place`,
@@ -56,4 +55,4 @@ def compiled(function: Callable[P, R], in_place: bool = False) -> Callable[P, R]
         static = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))
         return jitted()(structure, static, *arrays)
 
-    return call
+    return cast(F, call)

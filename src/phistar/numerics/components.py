@@ -4,6 +4,8 @@ If item 0 reaches items 0 to 1, item 1 reaches 0 to 2 and item 2 only itself, th
 another. Bins, or single magnitudes, are such items: one reaches another if its galaxies could have been seen there.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -11,14 +13,14 @@ from phistar.numerics.arrays import Array
 from phistar.numerics.lookup import look_up, put
 
 
-def count_before(flags: Array) -> Array:
+def count_before(flags: Array) -> jax.Array:
     """The number of true flags before each position, and then in all."""
     return jnp.pad(jnp.cumsum(flags, dtype=jnp.int32), (1, 0))
 
 
 def connected_components(
     occupied: Array, first: Array, stop: Array, members: Array, room: int
-) -> tuple[Array, Array]:
+) -> tuple[jax.Array, jax.Array]:
     """Label the `occupied` items, each of which reaches those from `first` to before `stop`.
 
     The component with the most `members` has the label 0. Also return the number of chains, which are runs of
@@ -35,7 +37,7 @@ def connected_components(
     low = each.at[mine].min(look_up(chain_of, first), mode="drop")
     high = each.at[mine].max(look_up(chain_of, last), mode="drop")
 
-    def widen(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def widen(state: Any) -> Any:
         low, high, _ = state
         seen = (each[None, :] >= low[:, None]) & (each[None, :] <= high[:, None])
         wider = jnp.where(seen, low[None, :], room).min(1), jnp.where(seen, high[None, :], 0).max(1)

@@ -9,27 +9,27 @@ import jax.numpy as jnp
 from phistar.numerics.arrays import Array
 
 
-def look_up(table: Array, index: Array) -> Array:
+def look_up(table: Array, index: Array) -> jax.Array:
     """`table[index]` on the device, without the cost of handling negative indices."""
     return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)
 
 
-def put(table: Array, index: Array, values: Array, where: Array = True) -> Array:
+def put(table: jax.Array, index: Array, values: Array, where: Array | bool = True) -> jax.Array:
     """`table[index] = values` on the device, but only `where` true and for indices within the table."""
     return table.at[jnp.where(where, index, len(table))].set(values, mode="drop", wrap_negative_indices=False)
 
 
-def interpolate(table: Array, place: Array) -> Array:
+def interpolate(table: Array, place: Array) -> jax.Array:
     """A table's linear interpolation at fractional indices, on the device."""
     index = jnp.minimum(place.astype(jnp.int32), len(table) - 2)
     return (index + 1 - place) * look_up(table, index) + (place - index) * look_up(table, index + 1)
 
 
-def search(table: Array, x: Array, side: str = "left") -> Array:
+def search(table: Array, x: Array, side: str = "left") -> jax.Array:
     """`searchsorted`."""
     levels = len(table).bit_length()
 
-    def halve(level: Array, before: Array) -> Array:
+    def halve(level: Array, before: jax.Array) -> jax.Array:
         further = before + (1 << (levels - 1 - level))
         found = look_up(table, further - 1)
         return jnp.where(found < x if side == "left" else found <= x, further, before)
@@ -38,7 +38,7 @@ def search(table: Array, x: Array, side: str = "left") -> Array:
     return jnp.minimum(jax.lax.fori_loop(jnp.int32(0), jnp.int32(levels), halve, start), len(table))
 
 
-def locate(table: Array, x: Array) -> Array:
+def locate(table: Array, x: Array) -> jax.Array:
     """The fractional indices at which a rising table has the values `x`; its ends stand for all beyond them."""
     x = jnp.clip(x, table[0], table[-1])
     index = jnp.maximum(search(table, x) - 1, 0)

@@ -14,12 +14,15 @@ _STALLED = 1e-7  # after a step that failed, the least promise that is worth ano
 
 
 class Point(NamedTuple):
-    """A position with the loss and its derivatives there. `hessian` is None for first-order methods."""
+    """A position with the loss and its derivatives there. `hessian` is None for first-order methods.
 
-    x: Array
-    loss: Array
-    gradient: Array
-    hessian: Array
+    The fields are traced inside `minimise`, and NumPy arrays or plain numbers once on the host.
+    """
+
+    x: Any
+    loss: Any
+    gradient: Any
+    hessian: Any
 
     def row(self, index: Any) -> "Point":
         """Of points that are stacked along a leading axis."""
@@ -33,7 +36,7 @@ class Point(NamedTuple):
 def newton() -> optax.GradientTransformationExtraArgs:
     """Newton's step, made to go downhill along every eigenvector and no farther than `radius`."""
 
-    def update(gradient: Array, state: Any, params: Array = None, *, hessian: Array, radius: Array) -> Any:
+    def update(gradient: Array, state: Any, params: Any = None, *, hessian: Array, radius: Array) -> Any:
         curvature, axes = jnp.linalg.eigh(hessian)
         along = -(gradient @ axes) / jnp.maximum(jnp.abs(curvature), 1e-12)
         return axes @ jnp.clip(along, -radius, radius), state
@@ -70,14 +73,14 @@ def derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Ar
 
 
 def minimise(
-    evaluate: Callable[[Array], tuple[Array, Array, Array]],
+    evaluate: Callable[[jax.Array], tuple[Array, Array, Array | None]],
     start: Array,
     solver: optax.GradientTransformationExtraArgs,
     *,
-    bounds: tuple[Array, Array] = (-jnp.inf, jnp.inf),
+    bounds: tuple[Array | float, Array | float] = (-jnp.inf, jnp.inf),
     radius: float = 1.0,
-    tolerance: Array = 1e-12,
-    max_steps: Array = 300,
+    tolerance: Array | float = 1e-12,
+    max_steps: Array | int = 300,
     second_order: bool = True,
 ) -> Point:
     """Descend from `start` until a step promises less than `tolerance`.
@@ -110,7 +113,7 @@ def minimise(
         return best, state, step, proposed, reach, promise, count + 1
 
     zero = jnp.zeros_like(start)
-    unit: Array = jnp.eye(start.size) if second_order else None
+    unit: Any = jnp.eye(start.size) if second_order else None
     infinite, state = jnp.asarray(jnp.inf, float), solver.init(start)
     carry = (Point(start, infinite, zero, unit), state, zero, state, jnp.asarray(radius, float), infinite, 0)
     best: Point = jax.lax.while_loop(lambda c: (c[5] > tolerance) & (c[6] < max_steps), advance, carry)[0]

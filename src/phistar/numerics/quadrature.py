@@ -85,7 +85,8 @@ def find_kinks(function: Callable[[Array], Array], low: Array, high: Array) -> A
     step = (high - low) / 2048
     rough = roughness(low + step * np.arange(-2.0, 2050.0)).reshape(128, 16)
     rows = jax.lax.top_k(rough.max(1), _KINKS)[1]
-    return jax.lax.fori_loop(0, 7, zoom, (low + step * (16 * rows + rough.argmax(1)[rows]), step))[0]
+    kinks: Array = jax.lax.fori_loop(0, 7, zoom, (low + step * (16 * rows + rough.argmax(1)[rows]), step))[0]
+    return kinks
 
 
 def log_integrals(
