@@ -3,15 +3,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
-INSTALL := $(UV) pip install --quiet --constraint constraints.txt
+# `make test PINS=` takes the newest releases of the dependencies.
+PINS ?= --constraint constraints.txt
+INSTALL := $(UV) pip install --quiet --compile-bytecode $(PINS)
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint types wheel notebooks run-notebooks benchmark gpu constraints
+.PHONY: demo test validate lint types wheel docs notebooks run-notebooks benchmark gpu constraints
 
 demo: $(VENV)/.with-base
 	$(BIN)/phistar demo --out demo-output
 
 test: $(VENV)/.with-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not validation' $(ARGS)
+
+# The calibrations on thousands of mocks, and the checks on a million galaxies.
+validate: $(VENV)/.with-dev
+	$(PYTEST) -m validation $(ARGS)
 
 lint: types
 	$(BIN)/ruff check .
@@ -20,11 +27,16 @@ lint: types
 types: $(VENV)/.with-dev
 	$(BIN)/mypy
 
-# Build the wheel, install it in a new environment and run the demo outside the checkout.
+# Build the wheel and install it in a new environment. Outside the checkout, run the demo and check a user's types.
 wheel: | $(UV)
 	away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && \
 	$(UV) build --quiet --python $(PYTHON) --out-dir "$$away" && $(UV) venv --quiet --python $(PYTHON) "$$away/venv" && \
-	$(INSTALL) --python "$$away/venv" "$$away"/*.whl && cd "$$away" && venv/bin/phistar demo --out demo
+	$(INSTALL) --python "$$away/venv" "$$away"/*.whl mypy && cp tests/typed_usage.py "$$away" && cd "$$away" && \
+	venv/bin/phistar demo --out demo && venv/bin/mypy --strict typed_usage.py
+
+# Rewrite the tables of options in docs/command-line.md from their declarations.
+docs: $(VENV)/.with-base
+	$(BIN)/python docs/option_tables.py
 
 notebooks: $(VENV)/.with-notebooks
 	$(BIN)/jupyter lab notebooks
@@ -37,7 +49,7 @@ benchmark: $(VENV)/.with-benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
 gpu: $(VENV)/.with-cuda $(VENV)/.with-dev $(VENV)/.with-benchmarks
-	PHISTAR_TEST_DEVICE=gpu $(BIN)/pytest tests/test_devices.py
+	PHISTAR_TEST_DEVICE=gpu $(BIN)/pytest tests/numerics/test_devices.py
 	$(BIN)/python -m benchmarks gpu
 
 constraints: | $(UV)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import phistar as ps
+from phistar.inference.variance.fitting import fit_variance
 from phistar.inference.variance_bls import least_squares
 from phistar.output.variance_plot import plot_fields
 
@@ -271,3 +272,24 @@ def test_the_figure_shows_every_field_and_keeps_labels_as_text(fields):
 def test_a_batch_is_not_drawn():
     with pytest.raises(ps.InputError, match="batch"):
         plot_fields(ps.fit(MODEL, mock(13, (2, 48))))
+
+
+def test_errors_that_the_counts_share_are_profiled_out(x64):
+    fields, z = counted_mock(14, (12,), 30, 0.4), np.linspace(-8, 8, 801)
+    shared = np.column_stack([np.linspace(-0.5, 0.5, 12), 0.2 * np.cos(np.arange(12))])
+
+    def loss(mu, sigma_v, shifts):
+        mean = (fields.areas * np.exp(mu + shared @ shifts))[:, None] * np.exp(sigma_v * z)
+        terms = (
+            stats.poisson.logpmf(fields.counts[:, None], mean) + stats.norm.logpdf(z) + np.log(z[1] - z[0])
+        )
+        return shifts @ shifts / 2 - special.logsumexp(terms, axis=1).sum()
+
+    best = optimize.minimize(lambda x: loss(x[0], x[1], x[2:]), [3.0, 0.3, 0, 0])
+    null = optimize.minimize(lambda x: loss(x[0], 0.0, x[1:]), [3.0, 0, 0])
+    fit, steps = fit_variance(MODEL, fields, shared), 1e-3 * np.eye(4)
+    found = [*fit.params.values(), fit.log_likelihood, fit.delta_aic]
+    assert found == pytest.approx([*best.x[:2], -best.fun, 2 * (null.fun - best.fun) - 2], abs=1e-4)
+    slope = lambda x: optimize.approx_fprime(x, lambda x: loss(x[0], x[1], x[2:]), 1e-6)  # noqa: E731
+    hessian = [(slope(best.x + step) - slope(best.x - step)) / 2e-3 for step in steps]
+    np.testing.assert_allclose(fit.covariance, np.linalg.inv(hessian)[:2, :2], rtol=0.01, atol=1e-5)
