@@ -8,9 +8,10 @@ import numpy as np
 
 from phistar.errors import InputError
 from phistar.inference.comparison import CLOSE, Comparison
+from phistar.inference.crosschecks import CrossChecks
 from phistar.inference.density.binned import best_curve, bin_means, check_points
 from phistar.inference.records import Calibration
-from phistar.inference.result import Fit, LuminosityFit, StepsFit, VarianceFit
+from phistar.inference.result import Fit, LuminosityFit, SplineFit, StepsFit, VarianceFit
 from phistar.inference.steps.scan import Scan
 from phistar.models.data.sample import Sample
 from phistar.output.text import describe_fits as parts
@@ -19,10 +20,11 @@ from phistar.output.text.describe_variance import describe_variance
 from phistar.output.text.sections import Detail, Row, Section, counted, facts, measured, number
 
 _LABELS = {"k_correction": "K-correction"}
+_IMPLIED = ("magnitude", "volume")  # conventions that other lines of a sample's description state
 
 
 def describe(result: Any, detail: Detail = Detail.SCREEN) -> list[Section]:
-    """The sections of a sample or a result. Those that `detail` leaves out are not computed."""
+    """Describe a sample or a result as sections. Those that `detail` leaves out are not computed."""
     if isinstance(result, Comparison):
         sections = _comparison(result, detail)
     elif isinstance(result, Scan):
@@ -52,42 +54,33 @@ def _option(value: Any) -> str:
     return "open" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def _origin(
-    about: Sample | LuminosityFit, size: int, mag_range: Any, density: bool, extra: dict[str, str]
-) -> Section:
-    origin = about.origin
-    conventions = {
-        key: value for key, value in origin.conventions.items() if key not in ("magnitude", "volume")
-    }
-    dropped = sum(origin.dropped.values())
-    lines = {
+def _origin(about: Sample | LuminosityFit, mag_range: Any, density: bool, extra: dict[str, str]) -> Section:
+    """Say where the galaxies came from, and how they were cut. `density` says whether phi has a scale."""
+    origin, size = about.origin, len(about) if isinstance(about, Sample) else about.n_data
+    dropped = ["no rows"] if origin.source else []
+    if total := sum(origin.dropped.values()):
+        width = len(str(max(origin.dropped.values())))
+        dropped = [counted(total, "row"), *(f"{n:{width}}  {why}" for why, n in origin.dropped.items())]
+    conventions = {key: value for key, value in origin.conventions.items() if key not in _IMPLIED}
+    no_scale = "none: without an area, the fits are a shape only"
+    lines: dict[str, str | list[str]] = {
         "source": origin.source,
         "galaxies": f"{size}, with {origin.magnitude} from {mag_range[0]:.2f} to {mag_range[1]:.2f}",
         "cuts": ", ".join(f"{name}={_option(value)}" for name, value in origin.cuts.items()),
-        "dropped": counted(dropped, "row") if dropped else origin.source and "no rows",
+        "dropped": dropped,
         **{_LABELS.get(key, key): str(value) for key, value in conventions.items()},
-        "densities": f"in {origin.per_volume}"
-        if density
-        else "none: without an area, the fits are a shape only",
+        "densities": f"in {origin.per_volume}" if density else no_scale,
         **extra,
     }
     if about.weighted:
         lines.setdefault("weights", "unequal")
     if about.mag_error:
         lines["magnitude error"] = f"{about.mag_error:g} mag"
-    section = facts("Sample", lines, origin.notes, "sample")
-    rows = list(section.rows)
-    if dropped:
-        at = [row["item"] for row in rows].index("dropped") + 1
-        width = len(str(max(origin.dropped.values())))
-        rows[at:at] = [
-            {"item": "", "value": f"{n:{width}}  {reason}"} for reason, n in origin.dropped.items()
-        ]
-    return replace(section, rows=rows)
+    return facts("Sample", lines, origin.notes, "sample")
 
 
 def _sample(sample: Sample) -> Iterator[Section]:
-    def span(low: float, high: float) -> str:
+    def span(low: Any, high: Any) -> str:
         return f"{low:.2f}" if low == high else f"{low:.2f} to {high:.2f}"
 
     extra = {
@@ -96,13 +89,13 @@ def _sample(sample: Sample) -> Iterator[Section]:
         "area": f"{sample.area:g} square degrees" if sample.area else "",
         "fields": "" if sample.regions is None else str(len(sample.regions.names)),
     }
-    yield _origin(sample, len(sample), (sample.low.mag, sample.high.mag), bool(sample.area), extra)
+    yield _origin(sample, (sample.low.mag, sample.high.mag), bool(sample.area), extra)
 
 
 def _fitted_sample(fits: Fits) -> Section:
     fit = next(iter(fits.values()))
     density = any("phi_star" in each.params for each in fits.values())
-    return _origin(fit, fit.n_data, fit.mag_range, density, {"device": fit.device})
+    return _origin(fit, fit.mag_range, density, {"device": fit.device})
 
 
 def _ranking(fits: Fits, ranks: dict[str, dict[str, Any]]) -> Section:
@@ -126,12 +119,12 @@ def _ranking(fits: Fits, ranks: dict[str, dict[str, Any]]) -> Section:
             "With unequal weights, the criterion under AIC is -2 ln L + 2 tr(J^-1 V), whose trace is the "
             "penalty. BIC is undefined, and errors are from the sandwich covariance."
         )
-    if sizes := [
-        f"{name} has {fit.details[unit]} {unit}{' by AIC' if parts.was_scanned(fit) else ''}"
-        for name, fit in fits.items()
-        for unit in ("bins", "knots")
-        if unit in fit.details
-    ]:
+    sizes = []
+    for name, fit in fits.items():
+        if isinstance(fit, StepsFit | SplineFit):
+            size = f"{fit.bins} bins" if isinstance(fit, StepsFit) else f"{fit.knots} knots"
+            sizes.append(f"{name} has {size}{' by AIC' if parts.was_scanned(fit) else ''}")
+    if sizes:
         notes.append(f"k counts free parameters; {', '.join(sizes)}.")
     return Section("Models" if len(fits) > 1 else "Model", rows, notes, "models")
 
@@ -180,7 +173,7 @@ def _comparison(result: Comparison, detail: Detail) -> Iterator[Section]:
     if result.calibration:
         yield _calibration(result.calibration)
     if result.checks:
-        yield from _checks(result, detail)
+        yield from _checks(result.checks, result.fits, detail)
     if result.variance:
         yield from describe_variance(result.variance, detail, within=True)
     if result.joint:
@@ -215,28 +208,21 @@ def _calibration(calibration: Calibration) -> Section:
     return Section(f"Delta AIC against {null}, calibrated", rows, [note], "calibration")
 
 
-def _checks(result: Comparison, detail: Detail) -> Iterator[Section]:
-    checks = result.checks
-    assert checks is not None
+def _checks(checks: CrossChecks, fits: Fits, detail: Detail) -> Iterator[Section]:
     yield Section("Cross-checks", notes=[each for each in (checks.verdict, *checks.notes) if each])
     if detail < Detail.SCREEN:
         return
-    low, high, first = checks.edges[:-1], checks.edges[1:], next(iter(result.fits.values()))
-    found, best = check_points(checks, result.fits), best_curve(result.fits)
+    low, high, first = checks.edges[:-1], checks.edges[1:], next(iter(fits.values()))
+    found, best = check_points(checks, fits), best_curve(fits)
     counts = np.max([each.counts for each in (checks.vmax, checks.c_minus) if each is not None], axis=0)
-    rows: list[Row] = [
-        {
-            "mag_bright": number(low[k], ".3f"),
-            "mag_faint": number(high[k], ".3f"),
-            "galaxies": number(counts[k], "d"),
-            **{name: measured(points.phi[k], points.error[k], True) for name, points in found.items()},
-        }
-        for k in range(len(low))
-    ]
+    rows = list(map(parts.bin_row, low, high, counts))
+    for name, points in found.items():
+        for row, phi, error in zip(rows, points.phi, points.error, strict=True):
+            row[name] = measured(phi, error, scientific=True)
     notes = ["A bin that was only partly observable gives the mean over that part."]
     notes.append(scale_note(first) or "C-minus has no scale of its own and is given the best fit's.")
     if best:
-        for row, mean in zip(rows, bin_means(result.fits[best], low, high), strict=True):
+        for row, mean in zip(rows, bin_means(fits[best], low, high), strict=True):
             row["fit"] = number(mean, ".3e")
         notes.append(f"The fit is the mean of {best} over each bin.")
     units = dict.fromkeys(["vmax", "c_minus", "fit"], phi_unit(first))

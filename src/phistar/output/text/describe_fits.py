@@ -1,4 +1,4 @@
-"""The tables of what fits measured. A fit that did not converge has no row in those of its maximum."""
+"""The tables of what fits measured. A fit that did not converge is left out of the tables of parameters."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -7,18 +7,8 @@ import numpy as np
 
 from phistar.inference.density.binned import drawable, step_points
 from phistar.inference.density.estimate import estimate, reference_range
-from phistar.inference.result import STATUSES, Fit, LuminosityFit, SplineFit, StepsFit
-from phistar.output.text.sections import (
-    Cell,
-    Detail,
-    Row,
-    Section,
-    between,
-    counted,
-    measured,
-    number,
-    upper_limit,
-)
+from phistar.inference.result import STATUSES, Fit, JointFit, LuminosityFit, SplineFit, StepsFit
+from phistar.output.text.sections import Detail, Row, Section, between, counted, measured, number, upper_limit
 
 Fits = dict[str, LuminosityFit]
 _RESAMPLED = ("bootstrap", "jackknife")
@@ -29,14 +19,14 @@ def phi_unit(fit: LuminosityFit) -> str:
 
 
 def scale_note(fit: LuminosityFit) -> str:
-    """What the vertical scale means without an area."""
+    """Say how phi is scaled when the survey has no area. With an area the note is empty."""
     low, high = reference_range(fit)
     note = f"Shape only: each estimate is scaled to a unit integral from M = {low:.2f} to {high:.2f}."
     return "" if "phi_star" in fit.params else note
 
 
 def estimates(fits: Fits, detail: Detail) -> Iterator[Section]:
-    """Every table but the ranking. The heights of steps and knots are on screen only for a single model."""
+    """Yield every table but the ranking. The heights of steps and knots are on screen only for a single model."""
     yield parameters(fits)
     yield densities(fits)
     yield goodness(fits)
@@ -59,60 +49,51 @@ def was_scanned(fit: LuminosityFit) -> bool:
     return fit.scan is not None and len(fit.scan["aic"]) > 1
 
 
-def _converged(fits: Fits) -> Fits:
-    return {name: fit for name, fit in fits.items() if fit.is_measurement}
+def _resampled_errors(fit: LuminosityFit, parameter: str, index: Any = ()) -> Row:
+    """The cells with a parameter's bootstrap and jackknife errors. `index` picks one step or knot."""
+    row: Row = {}
+    for method in _RESAMPLED:
+        errors = refits["errors"].get(parameter) if (refits := getattr(fit, method)) else None
+        row[f"{method}_error"] = "" if errors is None else number(np.asarray(errors)[index], "#.3g")
+    return row
 
 
-def _resampled(fit: Fit, parameter: str, index: Any = ()) -> Row:
-    found = {method: fit.details.get(method, {}).get("errors", {}).get(parameter) for method in _RESAMPLED}
-    return {
-        f"{method}_error": "" if errors is None else number(np.asarray(errors)[index], "#.3g")
-        for method, errors in found.items()
-    }
-
-
-def _resampling_notes(fits: list[LuminosityFit]) -> list[str]:
-    counts = {
-        method: sorted({fit.details[method]["replicates"] for fit in fits if method in fit.details})
-        for method in _RESAMPLED
-    }
-    stuck = {
-        method: sum(fit.details.get(method, {}).get("unconverged", 0) for fit in fits)
-        for method in _RESAMPLED
-    }
-    return [
-        f"The {method} errors are from {found[0]}{f' to {found[-1]}' if len(found) > 1 else ''} refits."
-        + f" In all, {stuck[method]} found no proper maximum and count where they stopped."
-        * bool(stuck[method])
-        for method, found in counts.items()
-        if found
-    ]
+def _resampling_notes(fits: Fits) -> Iterator[str]:
+    for method in _RESAMPLED:
+        if used := [refits for fit in fits.values() if (refits := getattr(fit, method))]:
+            counts = sorted({refits["replicates"] for refits in used})
+            span = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+            note = f"The {method} errors are from {span} refits."
+            if stuck := sum(refits.get("unconverged", 0) for refits in used):
+                note += f" In all, {stuck} found no proper maximum and count where they stopped."
+            yield note
 
 
 def parameters(fits: Fits, title: str = "Parameters", name: str = "parameters") -> Section:
     rows: list[Row] = []
-    for model, fit in _converged(fits).items():
-        for parameter, value in fit.params.items():
-            if np.ndim(value) or not fit.model.parametric:
-                continue
-            profile = (fit.profile or {}).get(parameter)
-            interval = fit.details.get("intervals", {}).get(parameter)
-            rows.append(
-                {
-                    "model": model,
-                    "parameter": parameter,
-                    "value": measured(value, fit.errors[parameter]),
-                    **_resampled(fit, parameter),
-                    "profile": "" if profile is None else between(*profile),
-                    "interval": "" if interval is None else between(*interval),
-                    "unit": fit.origin.per_volume if parameter == "phi_star" else "",
-                }
-            )
-    return Section(title, rows, _resampling_notes(list(fits.values())) if rows else [], name)
+    for model, fit in fits.items():
+        if not (fit.is_measurement and fit.model.parametric):
+            continue
+        profile = fit.profile or {}
+        intervals = fit.intervals if isinstance(fit, JointFit) and fit.intervals else {}
+        rows += [
+            {
+                "model": model,
+                "parameter": parameter,
+                "value": measured(value, fit.errors[parameter]),
+                **_resampled_errors(fit, parameter),
+                "profile": between(*profile[parameter]) if parameter in profile else "",
+                "interval": between(*intervals[parameter]) if parameter in intervals else "",
+                "unit": fit.origin.per_volume if parameter == "phi_star" else "",
+            }
+            for parameter, value in fit.params.items()
+            if not np.ndim(value)
+        ]
+    return Section(title, rows, list(_resampling_notes(fits)) if rows else [], name)
 
 
 def densities(fits: Fits) -> Section:
-    found = {model: fit.density for model, fit in _converged(fits).items() if fit.density}
+    found = {model: fit.density for model, fit in fits.items() if fit.is_measurement and fit.density}
     if not found:
         return Section("Densities")
     rows: list[Row] = [
@@ -133,9 +114,8 @@ def densities(fits: Fits) -> Section:
         else "The errors of phi_star and the densities include the shape's and Poisson noise, but no cosmic "
         "variance, which is usually larger. That needs at least three fields of known area.",
     ]
-    return Section(
-        "Densities", rows, notes, "densities", dict.fromkeys(["number", "luminosity"], origin.per_volume)
-    )
+    units = dict.fromkeys(["number", "luminosity"], origin.per_volume)
+    return Section("Densities", rows, notes, "densities", units)
 
 
 def rejected(fit: LuminosityFit) -> bool:
@@ -169,64 +149,59 @@ def posterior(fits: Mapping[str, Fit], title: str = "Posterior", name: str = "po
         for parameter, found in fit.posterior["summary"].items():
             if parameter == "phi_star" and not getattr(fit.model, "parametric", True):
                 continue
-            single, r_hat, ess = (
-                not np.ndim(found["mean"]),
-                np.ravel(found["r_hat"]),
-                np.ravel(found["ess_bulk"]),
-            )
-            rows.append(
-                {
-                    "model": model,
-                    "parameter": parameter if single else f"{parameter} (worst of {len(ess)})",
-                    "mean": measured(found["mean"], found["sd"]) if single else "",
-                    "interval": between(found["low"], found["high"]) if single else "",
-                    "r_hat": number(np.fmax.reduce(r_hat), ".3f"),
-                    "ess_bulk": number(np.fmin.reduce(ess), ".0f"),
-                }
-            )
+            single = not np.ndim(found["mean"])
+            row: Row = {
+                "model": model,
+                "parameter": parameter if single else f"{parameter} (worst of {np.size(found['ess_bulk'])})",
+                "mean": measured(found["mean"], found["sd"]) if single else "",
+                "interval": between(found["low"], found["high"]) if single else "",
+                "r_hat": number(np.fmax.reduce(np.ravel(found["r_hat"])), ".3f"),
+                "ess_bulk": number(np.fmin.reduce(np.ravel(found["ess_bulk"])), ".0f"),
+            }
+            rows.append(row)
         notes += [f"{model}: {problem}" for problem in fit.posterior["problems"]]
     return Section(title, rows, notes, name, warns=True)
 
 
 def loo(fits: Fits) -> Section:
-    found = {name: fit.loo for name, fit in fits.items() if fit.loo}
     rows: list[Row] = [
         {
             "model": name,
-            "aic": number(fits[name].aic, ".2f"),
-            "bic": number(fits[name].bic, ".2f"),
+            "aic": number(fit.aic, ".2f"),
+            "bic": number(fit.bic, ".2f"),
             "looic": number(-2 * each["elpd_loo"], ".2f"),
             "elpd_loo": measured(each["elpd_loo"], each["elpd_se"]),
             "elpd_diff": measured(each.get("elpd_diff", np.nan), each.get("elpd_diff_se", np.nan)),
             "p_loo": number(each["p_loo"], ".1f"),
             "pareto_k": number(each["pareto_k"], ".2f"),
         }
-        for name, each in found.items()
+        for name, fit in fits.items()
+        if (each := fit.loo)
     ]
     notes = ["looic is -2 elpd_loo, on the scale of AIC. Pareto k is the largest over the galaxies."]
     return Section("Leave-one-out cross-validation", rows, notes if rows else [], "loo")
 
 
+def bin_row(low: float, high: float, n: int) -> Row:
+    """The cells that start a bin's row: its edges in absolute magnitude, and its `n` galaxies."""
+    return {"mag_bright": number(low, ".3f"), "mag_faint": number(high, ".3f"), "galaxies": number(n, "d")}
+
+
 def _steps(name: str, fit: StepsFit) -> Section:
     points, scaled = step_points(fit, shared=True), "density" if fit.density else "shape"
-
-    def height(k: int, phi: Any, error: Any, limit: Any) -> Cell:
+    rows = []
+    for k in range(fit.bins):
+        row = bin_row(points.low[k], points.high[k], fit.counts[k])
+        row |= {"phi": "", **_resampled_errors(fit, "phi", k), scaled: "", "remark": ""}  # in this order
         if not fit.constrained[k]:
-            return ""
-        return measured(phi[k], error[k], True) if fit.counts[k] else upper_limit(limit[k], ".2e")
-
-    rows: list[Row] = [
-        {
-            "mag_bright": number(points.low[k], ".3f"),
-            "mag_faint": number(points.high[k], ".3f"),
-            "galaxies": number(fit.counts[k], "d"),
-            "phi": height(k, fit.params["phi"], fit.errors["phi"], fit.upper_limits),
-            **_resampled(fit, "phi", k),
-            scaled: height(k, points.phi, points.error, points.limit),
-            "remark": "unconstrained" if not fit.constrained[k] else "" if fit.counts[k] else "empty",
-        }
-        for k in range(fit.bins)
-    ]
+            row["remark"] = "unconstrained"
+        elif fit.counts[k]:
+            row["phi"] = measured(fit.params["phi"][k], fit.errors["phi"][k], scientific=True)
+            row[scaled] = measured(points.phi[k], points.error[k], scientific=True)
+        else:
+            row["phi"] = upper_limit(fit.upper_limits[k], ".2e")
+            row |= {scaled: upper_limit(points.limit[k], ".2e"), "remark": "empty"}
+        rows.append(row)
     notes = ["phi integrates to 1 over the constrained bins. Errors are correlated; upper limits are at 95%."]
     notes += filter(None, [scale_note(fit)])
     return Section(f"Steps of {name}", rows, notes, f"steps_{name}", {"phi": "mag^-1", scaled: phi_unit(fit)})
@@ -239,20 +214,18 @@ def _knots(name: str, fit: SplineFit) -> Section:
         {
             "mag": number(mag, ".3f"),
             "ln_phi": measured(fit.params["ln_phi"][k], fit.errors["ln_phi"][k]),
-            **_resampled(fit, "ln_phi", k),
-            scaled: measured(phi[k], phi[k] * log_error[k], True),
+            **_resampled_errors(fit, "ln_phi", k),
+            scaled: measured(phi[k], phi[k] * log_error[k], scientific=True),
         }
         for k, mag in enumerate(fit.positions)
     ]
-    notes = [
-        "ln_phi, interpolated linearly between the knots, is 0 at the galaxies' mean magnitude.",
-        *filter(None, [scale_note(fit)]),
-    ]
+    notes = ["ln_phi, interpolated linearly between the knots, is 0 at the galaxies' mean magnitude."]
+    notes += filter(None, [scale_note(fit)])
     return Section(f"Knots of {name}", rows, notes, f"knots_{name}", {scaled: phi_unit(fit)})
 
 
 def scan_rows(scan: Mapping[str, Any], order: Iterable[int]) -> list[Row]:
-    """Rows of the curve of AIC against the number of bins or knots."""
+    """Tabulate AIC against the number of bins or knots, for the entries of the scan that `order` lists."""
     specs = {"bins": "d", "knots": "d", "log_likelihood": ".3f", "aic": ".2f", "aic_eep": ".2f"}
     converged = scan.get("converged")
     return [
@@ -263,7 +236,7 @@ def scan_rows(scan: Mapping[str, Any], order: Iterable[int]) -> list[Row]:
 
 
 def _curves(fits: Fits) -> Section:
-    """The smooth fits on a grid, for users' own figures."""
+    """Tabulate the smooth fits on a grid of absolute magnitudes, for users' own figures."""
     rows: list[Row] = []
     units, notes = {}, []
     for name, fit in fits.items():
@@ -278,7 +251,7 @@ def _curves(fits: Fits) -> Section:
 
 
 def notes(fits: Fits) -> Section:
-    """Each sentence once, after the models that it is about."""
+    """Gather the fits' notes. Each sentence appears once, after the names of the models that it is about."""
     about: dict[str, list[str]] = {}
     for name, fit in fits.items():
         sentences = list(fit.notes)

@@ -10,15 +10,12 @@ from phistar.output.text.describe_fits import posterior
 from phistar.output.text.sections import Detail, Row, Section, between, facts, measured, number, upper_limit
 
 
-def verdict(fit: VarianceFit) -> str:
-    """One sentence on whether the fields differ by more than their errors."""
+def _verdict(fit: VarianceFit) -> str:
+    """Say in one sentence whether the fields differ by more than their errors."""
     if fit.status == "not_converged":
         return "No maximum was found, so there is no measurement."
-    limit = (
-        f"sigma_v < {fit.upper_limit:.3g} at 95%"
-        if np.isfinite(fit.upper_limit)
-        else "there is no upper limit"
-    )
+    limited = np.isfinite(fit.upper_limit)
+    limit = f"sigma_v < {fit.upper_limit:.3g} at 95%" if limited else "there is no upper limit"
     if fit.delta_aic <= 0:
         return f"The fields do not need cosmic variance (Delta AIC = {fit.delta_aic:.1f}); {limit}."
     low, high = fit.intervals["sigma_v"]
@@ -29,20 +26,19 @@ def verdict(fit: VarianceFit) -> str:
 
 
 def describe_variance(fit: VarianceFit, detail: Detail, within: bool = False) -> Iterator[Section]:
-    """`within` is for the fit to the galaxy counts that a comparison holds."""
+    """Describe the fit. `within` says that it is part of a comparison, and is of that sample's counts."""
     if fit.is_batch:
         yield from _batch(fit)
         return
     usable, counted = fit.status != "not_converged", fit.mean_rate is not None
+    reml = getattr(fit.model, "reml", False)
+    quantity = "density" if within else "count per unit area" if counted else "values"
     lines = {
         "source": fit.origin.source,
         "columns": ", ".join(f"{name}={value}" for name, value in fit.origin.cuts.items()),
         "fields": f"{fit.n_data}, with {'counts' if counted else 'measured values'}",
-        "method": "restricted maximum likelihood"
-        if getattr(fit.model, "reml", False)
-        else "maximum likelihood",
-        "scale": "the natural logarithm of the "
-        + ("density" if within else "count per unit area" if counted else "values"),
+        "method": "restricted maximum likelihood" if reml else "maximum likelihood",
+        "scale": f"the natural logarithm of the {quantity}",
         "device": "" if within else fit.device,
         "status": fit.status,
     }
@@ -57,20 +53,19 @@ def describe_variance(fit: VarianceFit, detail: Detail, within: bool = False) ->
             yield _fields(fit, within)
     yield Section("Notes on cosmic variance" if within else "Notes", notes=fit.notes, warns=True)
     if not within:
-        yield Section("Verdict", notes=[verdict(fit)])
+        yield Section("Verdict", notes=[_verdict(fit)])
 
 
 def _estimates(fit: VarianceFit, within: bool) -> Section:
     """Within a comparison only sigma_v is shown: the mean is the business of phi_star."""
     bls = fit.bls or {}
+    limit = upper_limit(fit.upper_limit) if np.isfinite(fit.upper_limit) else ""
     rows: list[Row] = [
         {
             "parameter": name,
             "value": measured(fit.params[name], fit.errors[name]),
             "interval": between(*fit.intervals[name]),
-            "limit": upper_limit(fit.upper_limit)
-            if name == "sigma_v" and np.isfinite(fit.upper_limit)
-            else "",
+            "limit": limit if name == "sigma_v" else "",
             "REML": number(fit.reml[name], "#.4g"),
             "BLS": number(bls.get(name, np.nan), "#.4g"),
         }
@@ -78,7 +73,7 @@ def _estimates(fit: VarianceFit, within: bool) -> Section:
     ]
     notes = ["Errors are from the Hessian. The intervals and the 95% limit hold for few fields too."]
     if within:
-        notes.append(verdict(fit))
+        notes.append(_verdict(fit))
     else:
         rows.append({"parameter": "sigma_v^2", "value": number(fit.params["sigma_v"] ** 2, ".5g")})
     if fit.mean_rate is not None and not within:

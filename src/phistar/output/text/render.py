@@ -4,13 +4,13 @@ import html
 import io
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from phistar.output.text.sections import Cell, Number, Section, printable, text_of
 
-WIDTH = 100  # of sentences in a terminal
-LATEX_ROWS = 38  # that fit on a page
+WIDTH = 100  # characters in a line of a sentence in a terminal
+LATEX_ROWS = 38  # rows of a table that fit on a page
 
 HEADINGS = {
     "n_params": "k",
@@ -34,7 +34,7 @@ HEADINGS = {
     "mag_faint": "M to",
     "mag": "M",
 }
-# In TeX's mathematics, which figures share.
+# The symbols of parameters and columns in TeX's mathematics, for LaTeX tables and for figures.
 SYMBOLS = {
     "alpha": r"\alpha",
     "alpha_1": r"\alpha_1",
@@ -62,49 +62,42 @@ SYMBOLS = {
 }
 _POWER_OF_TEN = re.compile(r"e\+?(-?)0?(\d+)")
 _POWER = re.compile(r"\^(-?\d+)")
+_SUFFIXES = ["", "_error", "_low", "_high", "_upper_limit"]  # in the order of an ECSV file's columns
 
 
 def _shortened(rows: list[list[str]], most: int | None, gap: list[str]) -> list[list[str]]:
     return rows if most is None or len(rows) <= most else [*rows[: most // 2], gap, *rows[-most // 2 :]]
 
 
-def _labels_once(section: Section) -> list[list[Cell]]:
-    """The cells, with a model's name only on the first of its rows."""
+def _body(section: Section, write: Callable[[Cell, str], str]) -> list[list[str]]:
+    """Turn each cell into text with `write(cell, column)`. A model is named only on the first of its rows."""
     columns = section.columns
     rows = [[row.get(name, "") for name in columns] for row in section.rows]
-    if columns[0] != "model":
-        return rows
-    return [["", *row[1:]] if k and row[0] == rows[k - 1][0] else row for k, row in enumerate(rows)]
+    if columns[0] == "model":
+        rows = [["", *row[1:]] if k and row[0] == rows[k - 1][0] else row for k, row in enumerate(rows)]
+    return [list(map(write, row, columns)) for row in rows]
 
 
 def to_text(sections: Sequence[Section], most: int | None = None) -> str:
-    """Plain text. A table of more than `most` rows loses its middle."""
+    """Write sections as plain text. A table of more than `most` rows loses its middle."""
     blocks = []
     for section in sections:
-        lines = [printable(section.title), *(f"  {line}".rstrip() for line in _text_table(section, most))]
-        for note in section.notes:
-            lines.append(_wrapped(printable(note), "  ", "    "))
-        blocks.append("\n".join(lines))
+        table = [f"  {line}".rstrip() for line in _text_table(section, most)]
+        notes = [_wrapped(printable(note), "  ", "    ") for note in section.notes]
+        blocks.append("\n".join([printable(section.title), *table, *notes]))
     return "\n\n".join(blocks)
 
 
-def _wrapped(text: str, first: str, rest: str) -> str:
-    return textwrap.fill(
-        text,
-        WIDTH,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
+def _wrapped(text: str, indent: str, hanging: str) -> str:
+    wrapper = textwrap.TextWrapper(WIDTH, indent, hanging, break_on_hyphens=False, break_long_words=False)
+    return wrapper.fill(text)
 
 
 def _text_table(section: Section, most: int | None) -> list[str]:
     if not section.rows:
         return []
     names = section.columns
-    rows = [[printable(text_of(cell)) for cell in row] for row in _labels_once(section)]
-    rows = _shortened(rows, most, ["..."] * len(names))
+    rows = _shortened(_body(section, lambda cell, _: printable(text_of(cell))), most, ["..."] * len(names))
     if not section.headed:
         width = max(len(row[0]) for row in rows)
         return [_wrapped(row[1], f"{row[0]:{width}}  ", " " * (width + 4)) for row in rows]
@@ -113,29 +106,27 @@ def _text_table(section: Section, most: int | None) -> list[str]:
         head.append([section.units.get(name, "") for name in names])
     columns = []
     for name, top, cells in zip(names, zip(*head, strict=True), zip(*rows, strict=True), strict=True):
-        lines = [*top, *(_on_plus_minus(cells) if section.numeric(name) else cells)]
+        lines = [*top, *(_align_errors(cells) if section.numeric(name) else cells)]
         width = max(map(len, lines))
         columns.append([line.rjust(width) if section.numeric(name) else line.ljust(width) for line in lines])
     return ["  ".join(row) for row in zip(*columns, strict=True)]
 
 
-def _on_plus_minus(cells: Sequence[str]) -> list[str]:
+def _align_errors(cells: Sequence[str]) -> list[str]:
     """Pad so that right-aligned values end, and their errors start, in one column."""
     parts = [cell.partition(" +- ") for cell in cells]
     width = max(len(sign + error) for _, sign, error in parts)
     return [value if "<" in value else value + (sign + error).ljust(width) for value, sign, error in parts]
 
 
-def _html_cell(cell: Cell) -> str:
+def _html_cell(cell: Cell, column: str = "") -> str:
     text = html.escape(printable(text_of(cell)))
+    if column == "unit":
+        return _POWER.sub(r"<sup>\1</sup>", text).replace("-", "&minus;")
     if not isinstance(cell, Number):
         return text
     text = _POWER_OF_TEN.sub(r" &times; 10<sup>\1\2</sup>", text)
     return text.replace("+-", "&plusmn;").replace("-", "&minus;").replace("inf", "&infin;")
-
-
-def _html_unit(unit: str) -> str:
-    return _POWER.sub(r"<sup>\1</sup>", _html_cell(unit)).replace("-", "&minus;")
 
 
 def html_table(section: Section, most: int | None = None) -> str:
@@ -146,39 +137,27 @@ def html_table(section: Section, most: int | None = None) -> str:
 
     def line(tag: str, cells: Sequence[str]) -> str:
         pairs = zip(styles, cells, strict=True)
-        return (
-            "<tr>"
-            + "".join(f'<{tag} style="text-align:{how}">{cell}</{tag}>' for how, cell in pairs)
-            + "</tr>"
-        )
+        tagged = "".join(f'<{tag} style="text-align:{style}">{cell}</{tag}>' for style, cell in pairs)
+        return f"<tr>{tagged}</tr>"
 
-    units = [
-        unit and f"<br><small>{_html_unit(unit)}</small>"
-        for unit in (section.units.get(name, "") for name in names)
-    ]
-    head = line(
-        "th", [_html_cell(HEADINGS.get(name, name)) + unit for name, unit in zip(names, units, strict=True)]
-    )
-    rows = [
-        [
-            _html_unit(text_of(cell)) if name == "unit" else _html_cell(cell)
-            for name, cell in zip(names, row, strict=True)
-        ]
-        for row in _labels_once(section)
-    ]
-    body = "\n".join(line("td", row) for row in _shortened(rows, most, ["&#8942;"] * len(names)))
-    return f"<table>{f'<thead>{head}</thead>' * section.headed}<tbody>\n{body}\n</tbody></table>"
+    def heading(name: str) -> str:
+        unit = _html_cell(section.units.get(name, ""), "unit")
+        return _html_cell(HEADINGS.get(name, name)) + (f"<br><small>{unit}</small>" if unit else "")
+
+    head = f"<thead>{line('th', list(map(heading, names)))}</thead>" if section.headed else ""
+    rows = _shortened(_body(section, _html_cell), most, ["&#8942;"] * len(names))
+    body = "\n".join(line("td", row) for row in rows)
+    return f"<table>{head}<tbody>\n{body}\n</tbody></table>"
 
 
 def to_html(sections: Sequence[Section], most: int | None = None) -> str:
-    """A fragment for a notebook, whose MathJax is told to leave it alone."""
+    """Write sections as a fragment of HTML for a notebook, whose MathJax is told to leave it alone."""
     parts = []
     for section in sections:
         parts += [f"<h4>{_html_cell(section.title)}</h4>", html_table(section, most)]
         parts += [f"<p>{_html_cell(note)}</p>" for note in section.notes]
-    return (
-        '<div class="phistar tex2jax_ignore mathjax_ignore">\n' + "\n".join(filter(None, parts)) + "\n</div>"
-    )
+    body = "\n".join(filter(None, parts))
+    return f'<div class="phistar tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
 
 
 _TEX = {character: f"\\{character}" for character in "#$%&_{}"}
@@ -194,34 +173,24 @@ _TEX |= {
 }
 
 
-def _tex_cell(cell: Cell, symbol: bool = False) -> str:
+def _tex_cell(cell: Cell, column: str = "") -> str:
+    if column == "unit":
+        parts = _POWER.split(text_of(cell))  # text and exponents in turn
+        return "".join(f"$^{{{part}}}$" if k % 2 else _tex_cell(part) for k, part in enumerate(parts))
     if not isinstance(cell, Number):
-        if symbol and cell in SYMBOLS:
+        if column == "parameter" and cell in SYMBOLS:
             return f"${SYMBOLS[cell]}$"
         return re.sub("-(?=-)", "-{}", printable(cell).translate(str.maketrans(_TEX)))
     text = _POWER_OF_TEN.sub(r" \\times 10^{\1\2}", cell.text).replace("+-", r"\pm").replace("inf", r"\infty")
     return "$" + text.replace(" to ", r" \mathrel{\mathrm{to}} ") + "$" if text else ""
 
 
-def _tex_unit(unit: str) -> str:
-    return "".join(
-        f"$^{{{part}}}$" if k % 2 else _tex_cell(part) for k, part in enumerate(_POWER.split(unit))
-    )
-
-
 def to_latex(section: Section, remarks: Sequence[str] = ()) -> str:
-    """Floats of at most a page each, which need no package. `remarks` join the notes in the caption."""
-    names = section.columns
-    head = [[_tex_cell(name if name in SYMBOLS else HEADINGS.get(name, name), True) for name in names]]
+    """Write a table as floats of at most a page each, which need no package. `remarks` end the caption."""
+    names, rows = section.columns, _body(section, _tex_cell)
+    head = [[_tex_cell(name if name in SYMBOLS else HEADINGS.get(name, name), "parameter") for name in names]]
     if section.units.keys() & set(names):
-        head.append([_tex_unit(section.units.get(name, "")) for name in names])
-    rows = [
-        [
-            _tex_unit(text_of(cell)) if name == "unit" else _tex_cell(cell, name == "parameter")
-            for name, cell in zip(names, row, strict=True)
-        ]
-        for row in _labels_once(section)
-    ]
+        head.append([_tex_cell(section.units.get(name, ""), "unit") for name in names])
     layout = "".join("r" if section.numeric(name) else "l" for name in names)
 
     def lines(table: list[list[str]]) -> list[str]:
@@ -247,12 +216,11 @@ def to_latex(section: Section, remarks: Sequence[str] = ()) -> str:
 
 
 def to_ecsv(section: Section, meta: dict[str, Any]) -> str:
-    """Unrounded numbers, with a column for each error, interval end and upper limit."""
+    """Write a table's unrounded numbers, with a column for each error, interval end and upper limit."""
     from astropy.table import Column, Table
 
-    table = Table(
-        meta={"title": printable(section.title), **meta, "notes": list(map(printable, section.notes))}
-    )
+    notes = list(map(printable, section.notes))
+    table = Table(meta={"title": printable(section.title), **meta, "notes": notes})
     for name in section.columns:
         cells = [row.get(name, "") for row in section.rows]
         if not section.numeric(name):
@@ -263,12 +231,8 @@ def to_ecsv(section: Section, meta: dict[str, Any]) -> str:
         # To astropy, h is an hour.
         about = {"description": f"in {unit}"} if unit and "h" in unit else {"unit": unit}
         for suffix in sorted({suffix for each in values for suffix in each}, key=_SUFFIXES.index):
-            table[printable(name) + suffix] = Column(
-                [each.get(suffix, float("nan")) for each in values], **about
-            )
+            numbers = [each.get(suffix, float("nan")) for each in values]
+            table[printable(name) + suffix] = Column(numbers, **about)
     with io.StringIO() as text:
         table.write(text, format="ascii.ecsv")
         return text.getvalue()
-
-
-_SUFFIXES = ["", "_error", "_low", "_high", "_upper_limit"]

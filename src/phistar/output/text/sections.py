@@ -1,7 +1,7 @@
 """The parts from which every description of a result is made, whatever format it ends up in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
@@ -20,8 +20,8 @@ class Number(NamedTuple):
     """A numeric cell.
 
     Attributes:
-        text: As people read it, such as "(1.20 +- 0.31)e-4". It never holds a user's text.
-        values: Unrounded, by the suffix that their column gets in a data file.
+        text: The number as people read it, such as "(1.20 +- 0.31)e-4". It never holds a user's text.
+        values: The unrounded numbers, by the suffix that their column gets in a data file.
     """
 
     text: str
@@ -30,6 +30,7 @@ class Number(NamedTuple):
 
 Cell: TypeAlias = str | Number
 Row: TypeAlias = dict[str, Cell]
+Statements: TypeAlias = Mapping[str, str | list[str]]
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,10 @@ class Section:
 
     Attributes:
         rows: Cells by column name. A row may lack some.
-        name: Of the table's files; empty if it gets none.
-        units: By column name.
+        name: The stem of the table's files in a report; empty if it gets none.
+        units: The unit of each column that has one, by column name.
         headed: False for a list of facts, whose columns need no headings.
-        detail: The least at which the section is shown.
+        detail: The lowest level of detail at which the section is shown.
         warns: Whether the notes are cautions, rather than explanations.
     """
 
@@ -56,7 +57,7 @@ class Section:
 
     @property
     def columns(self) -> list[str]:
-        """Those that have anything to show."""
+        """The names of the columns in which at least one cell is not blank."""
         names = dict.fromkeys(name for row in self.rows for name in row)
         return [name for name in names if any(text_of(row.get(name, "")) for row in self.rows)]
 
@@ -68,9 +69,12 @@ def text_of(cell: Cell) -> str:
     return cell.text if isinstance(cell, Number) else cell
 
 
-def facts(title: str, pairs: dict[str, str], notes: Sequence[str] = (), name: str = "") -> Section:
-    """A list of labelled statements, without the empty ones."""
-    rows: list[Row] = [{"item": label, "value": value} for label, value in pairs.items() if value]
+def facts(title: str, statements: Statements, notes: Sequence[str] = (), name: str = "") -> Section:
+    """List labelled statements, without the empty ones. A list takes several rows, and labels its first."""
+    rows: list[Row] = []
+    for label, statement in statements.items():
+        lines = [statement] if isinstance(statement, str) else statement
+        rows += [{"item": "" if k else label, "value": line} for k, line in enumerate(lines) if line]
     return Section(title, rows, notes, name, headed=False, warns=True)
 
 
@@ -80,15 +84,15 @@ def number(value: Any, spec: str = ".4g") -> Number:
     return Number("" if math.isnan(value) else format(value, spec), {"": value})
 
 
-def _rounded(values: Sequence[float], error: float, joint: str, scientific: bool = False) -> str:
-    """Numbers to the third significant figure of `error`, with a shared power of ten if they need one."""
+def _rounded(values: Sequence[float], error: float, separator: str, scientific: bool = False) -> str:
+    """Write numbers to the third significant figure of `error`, with a shared power of ten if they need one."""
     if not (0 < error < math.inf and all(map(math.isfinite, values))):
-        return joint.join(f"{value:.4g}" for value in values)
+        return separator.join(f"{value:.4g}" for value in values)
     last = _exponent(error) - 2
     power = _exponent(max(map(abs, values)) or error)
     if -4 < power < 6 and last <= 0 and not scientific:
-        return joint.join(f"{value:z.{-last}f}" for value in values)
-    text = joint.join(f"{value / 10.0**power:z.{max(power - last, 0)}f}" for value in values)
+        return separator.join(f"{value:z.{-last}f}" for value in values)
+    text = separator.join(f"{value / 10.0**power:z.{max(power - last, 0)}f}" for value in values)
     return f"({text})e{power:+03d}"
 
 
