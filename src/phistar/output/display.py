@@ -3,12 +3,13 @@
 from typing import Any
 
 from phistar.inference.result import VarianceFit
+from phistar.inference.steps.scan import Scan
 from phistar.models.data.sample import Sample
 from phistar.output.text.describe import describe
 from phistar.output.text.render import to_html, to_text
 from phistar.output.text.sections import Detail
 
-MOST_ROWS = 80  # of a table on screen; files have them all
+MOST_ROWS = 80  # the most rows of a table on screen; files have them all
 _TRACED = "Sample (inside a JAX transformation)"
 
 
@@ -25,15 +26,11 @@ def as_html(result: Any) -> str:
 
 
 def as_figure(result: Any) -> Any:
-    """A scan's AIC against K, the fields of a cosmic-variance fit, or else the luminosity function."""
-    from phistar.inference.steps.scan import Scan
+    """Draw a scan's AIC against K, the fields of a cosmic-variance fit, or else the luminosity function."""
     from phistar.output.plots.canvas import for_notebooks
     from phistar.output.plots.fits import plot_fits, plot_scan
+    from phistar.output.variance_plot import plot_fields
 
-    if isinstance(result, Scan):
-        return plot_scan(result)
     if isinstance(result, VarianceFit):
-        from phistar.output.variance_plot import plot_fields
-
         return for_notebooks(plot_fields(result))
-    return plot_fits(result)
+    return plot_scan(result) if isinstance(result, Scan) else plot_fits(result)

@@ -12,7 +12,7 @@ from phistar.inference.result import VarianceFit
 from phistar.models.data.fields import Fields
 from phistar.numerics.arrays import Floats
 
-OBSERVED, TRUE, MUTED = "#222222", "#0072B2", "#D55E00"
+OBSERVED, TRUE, CONVOLVED = "#222222", "#0072B2", "#D55E00"
 MAX_NAMED = 24  # fields whose names fit on the axis
 MAX_BARS = 300  # fields whose error bars can be told apart
 MAX_NAME = 12  # characters
@@ -49,9 +49,9 @@ def plot_fields(fit: VarianceFit, label: str | None = None) -> Figure:
 
 
 def _observed(fields: Fields, fit: VarianceFit) -> tuple[Floats, Floats, Floats]:
-    """Each field's logarithm, its bars below and above, and its error. A zero count gives its 84% upper limit."""
+    """Each field's ln value (n,), bars below and above (2, n) and error (n,). A zero count gives its 84% limit."""
     if not fields.counted:
-        return fields.x, np.stack([fields.sigma] * 2), fields.sigma
+        return np.asarray(fields.x), np.stack([fields.sigma] * 2), np.asarray(fields.sigma)
     counts = np.asarray(fields.counts)
     least, most = gammaincinv(np.maximum(counts, 1), ndtr(-1)), gammaincinv(counts + 1, ndtr(1))
     shown = np.where(counts > 0, counts, most)
@@ -64,11 +64,8 @@ def _headline(fit: VarianceFit) -> str:
     if fit.status == "not_converged":
         return "No maximum was found"
     if fit.status == "boundary":
-        limit = (
-            rf"$\sigma_v < {fit.upper_limit:.3g}$ at 95%"
-            if np.isfinite(fit.upper_limit)
-            else "no upper limit"
-        )
+        limited = np.isfinite(fit.upper_limit)
+        limit = rf"$\sigma_v < {fit.upper_limit:.3g}$ at 95%" if limited else "no upper limit"
         return rf"{fit.n_data} fields:  {mu},  $\sigma_v = 0$ ({limit})"
     low, high = fit.intervals["sigma_v"]
     return rf"{fit.n_data} fields:  {mu},  $\sigma_v = {fit.params['sigma_v']:.3g}$ (68% interval {low:.3g} to {high:.3g})"
@@ -83,21 +80,11 @@ def _draw_fields(axes: Any, fit: VarianceFit, fields: Fields, x: Floats, bars: F
     seen_bars, true_bars = (bars[:, ~empty], fit.shrunken_errors) if n <= MAX_BARS else (None, None)
     axes.axhline(mu, color=TRUE, linewidth=0.9)
     axes.axhspan(mu - sigma_v, mu + sigma_v, color=TRUE, alpha=0.12, linewidth=0, label=r"$\mu \pm \sigma_v$")
-    axes.errorbar(
-        place[~empty] - 0.13, x[~empty], seen_bars, fmt="o", color=OBSERVED, label="Observed", **style
-    )
+    left, right = place - 0.13, place + 0.13
+    axes.errorbar(left[~empty], x[~empty], seen_bars, fmt="o", color=OBSERVED, label="Observed", **style)
     if empty.any():
-        axes.plot(
-            place[empty] - 0.13,
-            x[empty],
-            "v",
-            color=OBSERVED,
-            markersize=size,
-            label="Zero count (84% limit)",
-        )
-    axes.errorbar(
-        place + 0.13, fit.shrunken, true_bars, fmt="s", color=TRUE, mfc="white", label="Shrunken", **style
-    )
+        axes.plot(left[empty], x[empty], "v", color=OBSERVED, markersize=size, label="Zero count (84% limit)")
+    axes.errorbar(right, fit.shrunken, true_bars, fmt="s", color=TRUE, mfc="white", label="Shrunken", **style)
     axes.set_xlim(0.3, n + 0.7)
     axes.set_xlabel("Field")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -124,7 +111,7 @@ def _draw_distributions(axes: Any, fit: VarianceFit, fields: Fields, x: Floats, 
 
     convolved = normal(np.hypot(sigma_v, np.quantile(errors, (np.arange(100) + 0.5) / 100)))
     name = "Fit with Poisson errors (approximate)" if fields.counted else "Fit with errors"
-    axes.plot(convolved, y, "--", color=MUTED, linewidth=1.3, label=name)
+    axes.plot(convolved, y, "--", color=CONVOLVED, linewidth=1.3, label=name)
     tallest = max(density.max(), convolved.max())
     if sigma_v > 0:
         true = normal(np.array([sigma_v]))

@@ -25,11 +25,10 @@ DASHES = (
     (0, (4, 1.2, 1, 1.2, 1, 1.2)),
 )
 MAX_LABEL = 40  # characters of a user's text
-_MAGNITUDES = {"M": "$M$", "M - 5 log h": r"$M - 5\,\log_{10} h$"}
 
 
 def encoded(figure: Figure, kind: str = "png", dpi: int = 200) -> bytes:
-    """A PNG, or a PDF with embedded TrueType fonts. The same figure gives the same bytes."""
+    """Save a figure as a PNG, or as a PDF with embedded TrueType fonts. The same figure gives the same bytes."""
     with io.BytesIO() as file, rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(file, format=kind, dpi=dpi, metadata={"CreationDate": None} if kind == "pdf" else None)
@@ -53,7 +52,7 @@ def style(panels: Iterable[Any], size: float = 9) -> None:
 
 
 def literal(text: str) -> str:
-    """A user's text, short enough for a figure, in which a dollar sign starts no mathematics."""
+    """Shorten a user's text to fit a figure, and keep its dollar signs from starting mathematics."""
     text = printable(text)
     return (text if len(text) <= MAX_LABEL else text[: MAX_LABEL - 3] + "...").replace("$", r"\$")
 
@@ -62,18 +61,8 @@ def symbol(parameter: str) -> str:
     return f"${SYMBOLS[parameter]}$" if parameter in SYMBOLS else literal(parameter)
 
 
-def magnitude_label(magnitude: str) -> str:
-    return _MAGNITUDES.get(magnitude) or literal(magnitude)
-
-
-def phi_label(unit: str) -> str:
-    if "Mpc" not in unit:
-        return r"$\phi$  (mag$^{-1}$, shape only)"
-    return rf"$\phi$  ({'$h^3$ ' if 'h' in unit else ''}Mpc$^{{-3}}$ mag$^{{-1}}$)"
-
-
 def legend(parent: Any, entries: dict[str, Any], **options: Any) -> None:
-    """`entries` has the artists by label."""
+    """Give axes or a figure a legend. `entries` has the artists by label."""
     # A leading space keeps matplotlib from hiding a label that starts with an underscore.
     labels = [f" {label}" for label in entries]
     parent.legend(list(entries.values()), labels, **{"frameon": False, "fontsize": 8.5, **options})

@@ -22,18 +22,7 @@ from phistar.inference.density.estimate import estimate
 from phistar.inference.result import LuminosityFit, StepsFit
 from phistar.inference.steps.scan import Scan
 from phistar.numerics.arrays import Floats
-from phistar.output.plots.canvas import (
-    COLOURS,
-    DASHES,
-    INK,
-    PAGE,
-    legend,
-    literal,
-    magnitude_label,
-    new_figure,
-    phi_label,
-    style,
-)
+from phistar.output.plots.canvas import COLOURS, DASHES, INK, PAGE, legend, literal, new_figure, style
 from phistar.output.text.describe import fits_of
 from phistar.output.text.describe_fits import phi_unit
 
@@ -41,22 +30,24 @@ _CHECKS = {
     "vmax": (r"$1/V_\mathrm{max}$", {"marker": "s", "color": "0.5", "mfc": "none", "markersize": 4.2}),
     "c_minus": ("$C^-$", {"marker": "D", "color": "#8C613C", "mfc": "none", "markersize": 3.4}),
 }
-_DECADES = 9  # the most that curves alone may span
+_MAGNITUDES = {"M": "$M$", "M - 5 log h": r"$M - 5\,\log_{10} h$"}
+_DECADES = 9  # the most powers of ten in phi that a figure of curves alone may span
+_Series = tuple[BinnedPoints, dict[str, Any]]  # bins, and matplotlib's keywords for their markers
 
 
 def plot_fits(result: LuminosityFit | Scan | Comparison) -> Figure:
-    """The converged fits over the steps and the cross-checks, with their ratios to the best curve below."""
+    """Draw the converged fits over the steps and the cross-checks, with their ratios to the best curve below."""
     fits = fits_of(result)
     drawn = {name: fit for name, fit in fits.items() if drawable(fit)}
     checks = result.checks if isinstance(result, Comparison) else None
     absent = {name: fit for name, fit in fits.items() if not fit.model.has_code}
     if not drawn and not checks:
         for fit in absent.values():
-            fit.model.pack(fit.params)
+            fit.model.pack(fit.params)  # raises the error that explains why its code is absent
         raise InputError("No luminosity function converged here, so there is no measurement to draw.")
     first, best = next(iter((drawn or fits).values())), best_curve(fits)
 
-    binned: dict[str, tuple[BinnedPoints, dict[str, Any]]] = {}
+    binned: dict[str, _Series] = {}
     for key, points in (check_points(checks, fits) if checks else {}).items():
         binned[_CHECKS[key][0]] = points, _CHECKS[key][1]
     steps = {name: fit for name, fit in drawn.items() if isinstance(fit, StepsFit)}
@@ -69,8 +60,9 @@ def plot_fits(result: LuminosityFit | Scan | Comparison) -> Figure:
     residuals = best is not None and len(drawn) - len(steps) + len(binned) > 1
     figure = new_figure(PAGE, 5.6 if residuals else 4.4)
     panels = figure.subplots(2, sharex=True, height_ratios=(3, 1.25)) if residuals else [figure.subplots()]
-    top, entries, looks = panels[0], dict[str, Any](), _looks(result)
-    mag = np.linspace(*_extent(first, [points for points, _ in binned.values()]), 400)
+    top, entries, looks = panels[0], dict[str, Any](), _curve_looks(result)
+    all_points = [points for points, _ in binned.values()]
+    mag = np.linspace(*_extent(first, all_points), 400)
     curves = {name: estimate(fit, mag) for name, fit in drawn.items() if name not in steps}
     for name, curve in curves.items():
         (entries[_label(result, name)],) = top.plot(mag, curve.phi, **looks[name])
@@ -81,7 +73,7 @@ def plot_fits(result: LuminosityFit | Scan | Comparison) -> Figure:
         entries[f"68% band of {literal(best)}"] = shaded
     for label, (points, look) in binned.items():
         entries |= draw_points(top, points, label, look)
-    frame(top, first, [points for points, _ in binned.values()], curves[best].phi if best else None)
+    frame(top, first, all_points, curves[best].phi if best else None)
     measured = "Steps, splines and points: measured magnitudes" if first.mag_error else None
     legend(top, entries, loc="best", title=measured, title_fontsize=8.5)
     if absent:
@@ -91,16 +83,22 @@ def plot_fits(result: LuminosityFit | Scan | Comparison) -> Figure:
         panels[1].fill_between(mag, -np.log10(spread), np.log10(spread), **band)
         for name, curve in curves.items():
             panels[1].plot(mag, _log_ratio(curve.phi, curves[best].phi), **looks[name])
-        _residuals(panels[1], fits[best], list(binned.values()))
+        _draw_residuals(panels[1], fits[best], list(binned.values()))
         panels[1].set_ylabel(r"$\log_{10}(\phi\,/\,\phi_\mathrm{ref})$")
         panels[1].set_title(f"Reference: {literal(best)}", fontsize=8.5, loc="right", pad=3)
-        figure.align_ylabels()
-    panels[-1].set_xlabel(magnitude_label(first.origin.magnitude))
-    style(panels)
+    finish_panels(figure, first)
     return figure
 
 
-def _looks(result: LuminosityFit | Scan | Comparison) -> dict[str, dict[str, Any]]:
+def finish_panels(figure: Figure, fit: LuminosityFit) -> None:
+    """Style a stack of panels, and label the axis of absolute magnitude that they share."""
+    magnitude = fit.origin.magnitude
+    figure.axes[-1].set_xlabel(_MAGNITUDES.get(magnitude) or literal(magnitude))
+    style(figure.axes)
+    figure.align_ylabels()
+
+
+def _curve_looks(result: LuminosityFit | Scan | Comparison) -> dict[str, dict[str, Any]]:
     """A model's colour follows its place in the request, so that it is the same for every catalogue."""
     fits = fits_of(result)
     asked = list(result.fits if isinstance(result, Comparison) else fits)
@@ -124,35 +122,24 @@ def step_look(fit: StepsFit, number: int = 0) -> dict[str, Any]:
     return {"marker": "oP*X"[number % 4], "color": INK, "markersize": size, "zorder": 3}
 
 
-def _bars(axes: Any, points: BinnedPoints, y: Floats, bars: Any, look: dict[str, Any]) -> Any:
+def _draw_bars(axes: Any, points: BinnedPoints, y: Floats, bars: Any, look: dict[str, Any]) -> Any:
     known = np.isfinite(y)
-    return axes.errorbar(
-        points.centres[known],
-        y[known],
-        np.nan_to_num(bars)[..., known],
-        linestyle="none",
-        elinewidth=0.6,
-        mew=0.7,
-        **look,
-    )
+    bars = np.nan_to_num(bars)[..., known]
+    return axes.errorbar(points.centres[known], y[known], bars, ls="none", elinewidth=0.6, mew=0.7, **look)
 
 
-def _limits(axes: Any, points: BinnedPoints, y: Floats, look: dict[str, Any]) -> Any:
-    return axes.plot(
-        points.centres, y, linestyle="none", marker=r"$\downarrow$", ms=7, mew=0.1, color=look["color"]
-    )[0]
+def _draw_limits(axes: Any, points: BinnedPoints, y: Floats, look: dict[str, Any]) -> Any:
+    arrow = r"$\downarrow$"
+    return axes.plot(points.centres, y, ls="none", marker=arrow, ms=7, mew=0.1, color=look["color"])[0]
 
 
 def draw_points(axes: Any, points: BinnedPoints, label: str, look: dict[str, Any]) -> dict[str, Any]:
     """Draw measured bins and upper limits on a logarithmic axis, and return their entries in the legend."""
     spread = np.exp(np.minimum(points.error / points.phi, 30))
-    entries = {
-        label: _bars(
-            axes, points, points.phi, [points.phi * (1 - 1 / spread), points.phi * (spread - 1)], look
-        )
-    }
+    bars = [points.phi * (1 - 1 / spread), points.phi * (spread - 1)]
+    entries = {label: _draw_bars(axes, points, points.phi, bars, look)}
     if np.isfinite(points.limit).any():
-        entries["empty bin: 95% upper limit"] = _limits(axes, points, points.limit, look)
+        entries["empty bin: 95% upper limit"] = _draw_limits(axes, points, points.limit, look)
     return entries
 
 
@@ -162,7 +149,7 @@ def _extent(fit: LuminosityFit, binned: list[BinnedPoints]) -> tuple[float, floa
 
 
 def frame(axes: Any, fit: LuminosityFit, binned: list[BinnedPoints], curve: Floats | None) -> None:
-    """Set the limits by the measurements, so that a curve which plunges does not squeeze them."""
+    """Set up the axes of phi. The measurements set the limits, so a curve that plunges does not squeeze them."""
     values = np.concatenate([[], *(each for points in binned for each in (points.phi, points.limit))])
     values = values[np.isfinite(values) & (values > 0)]
     if curve is not None and (seen := curve[np.isfinite(curve) & (curve > 0)]).size:
@@ -173,7 +160,9 @@ def frame(axes: Any, fit: LuminosityFit, binned: list[BinnedPoints], curve: Floa
     axes.set_yscale("log")
     bright, faint = _extent(fit, binned)
     axes.set_xlim(bright - 0.03 * (faint - bright), faint + 0.03 * (faint - bright))
-    axes.set_ylabel(phi_label(phi_unit(fit)))
+    unit = phi_unit(fit)
+    density = rf"$\phi$  ({'$h^3$ ' if 'h' in unit else ''}Mpc$^{{-3}}$ mag$^{{-1}}$)"
+    axes.set_ylabel(density if "Mpc" in unit else r"$\phi$  (mag$^{-1}$, shape only)")
 
 
 def _log_ratio(phi: Floats, reference: Floats) -> Floats:
@@ -182,27 +171,26 @@ def _log_ratio(phi: Floats, reference: Floats) -> Floats:
     return np.where(np.isfinite(ratio), ratio, np.nan)
 
 
-def _residuals(axes: Any, best: LuminosityFit, binned: list[tuple[BinnedPoints, dict[str, Any]]]) -> None:
-    """Each bin against the reference's mean over it. Bins beyond the panel are marked at its edge."""
+def _draw_residuals(axes: Any, best: LuminosityFit, binned: list[_Series]) -> None:
+    """Draw each bin against the best curve's mean over it. Bins beyond the panel are marked at its edge."""
     found = []
     for points, look in binned:
         means = bin_means(best, points.low, points.high)
         found.append(_log_ratio(points.phi, means))
-        _bars(axes, points, found[-1], points.error / points.phi / np.log(10), look)
-        _limits(axes, points, _log_ratio(points.limit, means), look)
+        _draw_bars(axes, points, found[-1], points.error / points.phi / np.log(10), look)
+        _draw_limits(axes, points, _log_ratio(points.limit, means), look)
     sizes = np.abs(np.concatenate([[], *found]))
     reach = float(np.clip(1.5 * np.nanquantile(sizes, 0.9), 0.2, 1.5)) if np.isfinite(sizes).any() else 0.5
     for (points, look), ratios in zip(binned, found, strict=True):
         for side, marker in (1, "^"), (-1, "v"):
             beyond = points.centres[side * ratios > reach]
-            axes.plot(
-                beyond, np.full(len(beyond), 0.94 * side * reach), marker, color=look["color"], ms=3, mew=0
-            )
+            edge = np.full(len(beyond), 0.94 * side * reach)
+            axes.plot(beyond, edge, marker, color=look["color"], ms=3, mew=0)
     axes.set_ylim(-reach, reach)
 
 
 def plot_scan(result: LuminosityFit | Scan | Comparison) -> Figure:
-    """AIC for every number of bins, and near its minimum, with the levels of the other models."""
+    """Draw AIC for every number of bins, and near its minimum, with the levels of the other models."""
     fits = fits_of(result)
     scanned = [fit for fit in fits.values() if fit.stepped and fit.scan]
     if not scanned:
@@ -210,33 +198,31 @@ def plot_scan(result: LuminosityFit | Scan | Comparison) -> Figure:
             "The number of bins was not scanned here. LuminosityFit Stepwise() without giving bins."
         )
     fit = scanned[0]
-    bins, aic, usable = (fit.scan[key] for key in ("bins", "aic", "converged"))
+    bins, excess, usable = fit.scan["bins"], fit.scan["aic"] - fit.aic, fit.scan["converged"]
     others = {name: each for name, each in fits.items() if each is not fit and each.status == "converged"}
     figure = new_figure(PAGE, 3.7)
     whole, near = panels = figure.subplots(1, 2)
     entries: dict[str, Any] = {}
     for axes in panels:
-        line = np.where(usable, aic - fit.aic, np.nan)
+        line = np.where(usable, excess, np.nan)
         (entries["steps"],) = axes.plot(bins, line, ".-", color=INK, linewidth=0.5, markersize=2.5)
         if not usable.all():
-            (entries["not converged"],) = axes.plot(
-                bins[~usable], (aic - fit.aic)[~usable], "x", color="0.6", ms=3
-            )
+            (entries["not converged"],) = axes.plot(bins[~usable], excess[~usable], "x", color="0.6", ms=3)
         if fit.status == "converged":
             label = f"least: $K = {fit.bins}$, AIC = {fit.aic:.1f}"
             (entries[label],) = axes.plot(fit.bins, 0, "o", color=INK, mfc="none", markersize=8)
         for name, other in others.items():
             level = other.aic - fit.aic
-            entries[f"{literal(name)} (${level:+.1f}$)"] = axes.axhline(level, **_looks(result)[name])
+            entries[f"{literal(name)} (${level:+.1f}$)"] = axes.axhline(level, **_curve_looks(result)[name])
         axes.set_xlabel("Number of bins $K$")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     whole.set_yscale("symlog", linthresh=10)
     whole.set_ylabel(r"AIC $-$ least AIC of the steps")
-    close = bins[usable & (aic - fit.aic <= 20)]
+    close = bins[usable & (excess <= 20)]
     if close.size:
         near.set_xlim(max(close.min() - 3, 1.5), min(close.max() + 3, bins[-1] + 0.5))
     levels = np.array([0, *(each.aic - fit.aic for each in others.values())])
-    whole.set_ylim(2 * np.nanmin(levels) - 3, 2 * np.nanmax([*levels, *(aic - fit.aic)]) + 10)
+    whole.set_ylim(2 * np.nanmin(levels) - 3, 2 * np.nanmax([*levels, *excess]) + 10)
     near.set_ylim(min(levels[levels > -120], default=0) - 5, 50)
     whole.set_title("Every $K$ (linear within $\\pm$10, logarithmic beyond)", fontsize=9)
     near.set_title("Near the minimum", fontsize=9)

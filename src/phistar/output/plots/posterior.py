@@ -18,21 +18,11 @@ from phistar.inference.result import Fit
 from phistar.models.data.sample import Sample
 from phistar.numerics.arrays import Floats
 from phistar.numerics.devices import Device, running_on
-from phistar.output.plots.canvas import (
-    COLOURS,
-    INK,
-    PAGE,
-    legend,
-    literal,
-    magnitude_label,
-    new_figure,
-    style,
-    symbol,
-)
+from phistar.output.plots.canvas import COLOURS, INK, PAGE, legend, literal, new_figure, symbol
 from phistar.output.plots.contours import SHARES, draw_contours, triangle
-from phistar.output.plots.fits import draw_points, frame, step_look
+from phistar.output.plots.fits import draw_points, finish_panels, frame, step_look
 
-_SHADES = (0.45, 0.18)  # of the 68% and the 95% region
+_SHADES = (0.45, 0.18)  # the opacities of the 68% and the 95% region
 _BLUE, _RED = COLOURS[:2]
 
 
@@ -43,9 +33,8 @@ def _sample_fit(tree: Any, data: Any, figure: str) -> Any:
 
 
 def _title(figure: Figure, tree: Any, subject: str) -> None:
-    warning = "\nThe draws are unreliable: see the sampler's problems" * bool(
-        json.loads(tree.attrs["problems"])
-    )
+    problems = json.loads(tree.attrs["problems"])
+    warning = "\nThe draws are unreliable: see the sampler's problems" if problems else ""
     figure.suptitle(f"{subject} of {literal(tree.attrs['model'])}{warning}", fontsize=10)
 
 
@@ -53,32 +42,29 @@ def _bands(axes: Any, x: Floats, draws: Floats, **options: Any) -> dict[str, Any
     entries = {}
     for share, shade in zip(SHARES, _SHADES, strict=True):
         low, high = np.quantile(draws, [(1 - share) / 2, (1 + share) / 2], axis=0)
-        entries[f"central {share:.0%}"] = axes.fill_between(
-            x, low, high, color=_BLUE, alpha=shade, lw=0, **options
-        )
+        band = axes.fill_between(x, low, high, color=_BLUE, alpha=shade, lw=0, **options)
+        entries[f"central {share:.0%}"] = band
     return entries
 
 
 def plot_bands(tree: Any, data: Sample, *, bins: int | None = None, device: Device = None) -> Figure:
-    """The median luminosity function and its 68% and 95% bands, over the maximum-likelihood steps.
+    """Draw the median luminosity function and its 68% and 95% bands, over the maximum-likelihood steps.
 
     The lower panel shows the same relative to the median. By default the steps are about 0.25 mag wide.
     """
     with running_on(device):
         fit = _sample_fit(tree, data, "plot_bands")
         steps = fit if fit.stepped and bins is None else background_steps(data, bins)
-        # Just inside both edges of each step, so that the bands are square.
-        mag = (
-            (fit.edges[:, None] + np.array([[-1e-6, 1e-6]])).ravel()[1:-1]
-            if fit.stepped
-            else np.linspace(data.low.mag, data.high.mag, 300)
-        )
+        if fit.stepped:  # just inside both edges of each step, so that the bands are square
+            mag = (fit.edges[:, None] + np.array([[-1e-6, 1e-6]])).ravel()[1:-1]
+        else:
+            mag = np.linspace(data.low.mag, data.high.mag, 300)
         phi = curve_draws(tree, fit, mag, 1000)
         points = step_points(steps) if steps.status == "converged" else None
     phi = np.where(phi > 0, phi, np.nan)
     median = np.median(phi, axis=0)
     figure = new_figure(PAGE, 5.4)
-    top, bottom = panels = figure.subplots(2, sharex=True, height_ratios=(3, 1.2))
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1.2))
     label = "median" + ", deconvolved" * bool(data.mag_error and fit.model.parametric)
     entries = {label: top.plot(mag, median, color=_BLUE, linewidth=1)[0], **_bands(top, mag, phi)}
     if points:
@@ -90,9 +76,7 @@ def plot_bands(tree: Any, data: Sample, *, bins: int | None = None, device: Devi
     bottom.axhline(0, color=_BLUE, linewidth=0.8)
     reach = min(1.15 * np.nanmax(np.quantile(np.abs(ratio), SHARES[1], axis=0)), 1.5)
     bottom.set(ylim=(-reach, reach), ylabel=r"$\log_{10}(\phi\,/\,\mathrm{median})$")
-    bottom.set_xlabel(magnitude_label(fit.origin.magnitude))
-    style(panels)
-    figure.align_ylabels()
+    finish_panels(figure, fit)
     _title(figure, tree, "Posterior")
     return figure
 
@@ -100,7 +84,7 @@ def plot_bands(tree: Any, data: Sample, *, bins: int | None = None, device: Devi
 def plot_predictive(
     tree: Any, data: Sample, *, bins: int = 30, draws: int = 200, seed: int = 0, device: Device = None
 ) -> Figure:
-    """The histogram of observed magnitudes, among those drawn from the posterior at each galaxy's own limits."""
+    """Draw the histogram of observed magnitudes, among mocks from the posterior at each galaxy's own limits."""
     with running_on(device):
         fit = _sample_fit(tree, data, "plot_predictive")
         edges = np.linspace(data.low.mag, data.high.mag, whole_number("bins", bins, 2, 1000) + 1)
@@ -109,7 +93,7 @@ def plot_predictive(
     mean, spread = counts.mean(0), np.maximum(counts.std(0), 0.5)
     closed = np.c_[counts, counts[:, -1]]  # a value for each edge
     figure = new_figure(PAGE, 5.2)
-    top, bottom = panels = figure.subplots(2, sharex=True, height_ratios=(3, 1.4))
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1.4))
     entries = {f"replicated, {name}": band for name, band in _bands(top, edges, closed, step="post").items()}
     (entries["observed"],) = top.plot(centres, observed, "o", color=INK, markersize=3.5)
     top.set_yscale("symlog", linthresh=1, linscale=0.4)
@@ -119,31 +103,27 @@ def plot_predictive(
     _bands(bottom, edges, np.c_[pulls, pulls[:, -1]], step="post")
     bottom.plot(centres, (observed - mean) / spread, "o", color=INK, markersize=3.5)
     bottom.axhline(0, color=_BLUE, linewidth=0.8)
-    bottom.set(xlabel=magnitude_label(fit.origin.magnitude), ylabel="Excess / scatter")
-    style(panels)
+    bottom.set_ylabel("Excess / scatter")
+    finish_panels(figure, fit)
     top.yaxis.minorticks_off()
-    figure.align_ylabels()
     _title(figure, tree, "Predictive check")
     return figure
 
 
-def _density(axes: Any, one: Marginal, other: Marginal) -> None:
+def _shade_pair(axes: Any, one: Marginal, other: Marginal) -> None:
     """Shade the regions that hold 68% and 95% of the draws, on a grid along their own principal axes."""
     points = np.stack([one.draws, other.draws])[:, :: -(-len(one.draws) // 4000)]
     smoothed, unit = gaussian_kde(points, 0.2), np.linspace(-4.5, 4.5, 46)
-    grid = (
-        np.tensordot(np.linalg.cholesky(np.cov(points)), np.meshgrid(unit, unit), 1)
-        + points.mean(1)[:, None, None]
-    )
-    density, own = smoothed(grid.reshape(2, -1)).reshape(grid[0].shape), smoothed(points[:, ::2])
+    offsets = np.tensordot(np.linalg.cholesky(np.cov(points)), np.meshgrid(unit, unit), 1)
+    grid = offsets + points.mean(1)[:, None, None]
+    density, at_draws = smoothed(grid.reshape(2, -1)).reshape(grid[0].shape), smoothed(points[:, ::2])
     for share, shade in zip(SHARES, _SHADES, strict=True):
-        axes.contourf(
-            *grid, density, [np.quantile(own, 1 - share), 2 * density.max()], colors=_BLUE, alpha=shade
-        )
+        levels = [np.quantile(at_draws, 1 - share), 2 * density.max()]
+        axes.contourf(*grid, density, levels, colors=_BLUE, alpha=shade)
 
 
 def plot_corner(tree: Any, data: Any, names: Any = None, *, device: Device = None) -> Figure:
-    """Each parameter's posterior, and each pair's under the 68% and 95% contours of the likelihood.
+    """Draw each parameter's posterior, and each pair's under the 68% and 95% contours of the likelihood.
 
     Args:
         names: Up to 8 parameters, such as "alpha" or "phi[3]". By default all of a form's, or five steps or knots.
@@ -153,31 +133,28 @@ def plot_corner(tree: Any, data: Any, names: Any = None, *, device: Device = Non
 
 
 def corner_of(tree: Any, fit: Fit, names: Any = None) -> Figure:
-    """`plot_corner` for a fit that is at hand. Call it inside `running_on`."""
+    """Draw `plot_corner`'s figure without fitting again. Call it inside `running_on`."""
     shown = marginals(tree, fit, names)
     labels = [symbol(each.name) + each.suffix for each in shown]
     figure, panels = triangle(labels, ["", *labels[1:]])
     entries: dict[str, Any] = {"posterior": Patch(color=_BLUE, alpha=_SHADES[0], linewidth=0)}
-    at_maximum = fit.is_measurement
     for k, each in enumerate(shown):
         axes = panels[k, k]
-        axes.hist(
-            each.draws, np.linspace(*each.span, 36), color=_BLUE, alpha=_SHADES[0], histtype="stepfilled"
-        )
+        edges = np.linspace(*each.span, 36)
+        axes.hist(each.draws, edges, color=_BLUE, alpha=_SHADES[0], histtype="stepfilled")
         axes.set(xlim=each.span, yticks=[])
         axes.yaxis.minorticks_off()
-        if at_maximum:
+        if fit.is_measurement:
             axes.axvline(each.best, color=_RED, linewidth=1)
     for (i, one), (j, other) in combinations(enumerate(shown), 2):
         axes = panels[j, i]
-        _density(axes, one, other)
+        _shade_pair(axes, one, other)
         if found := likelihood_grid(fit, one, other):
             entries[found[0]] = draw_contours(axes, *found[1], _RED)
-        if at_maximum:
+        if fit.is_measurement:
             (entries["maximum"],) = axes.plot(one.best, other.best, "+", color=_RED, clip_on=False)
         axes.set(xlim=one.span, ylim=other.span)
-    legend(
-        figure, entries, loc="outside lower center", ncols=3, title="68% and 95% regions", title_fontsize=8.5
-    )
+    title = "68% and 95% regions"
+    legend(figure, entries, loc="outside lower center", ncols=3, title=title, title_fontsize=8.5)
     _title(figure, tree, "Posterior")
     return figure
