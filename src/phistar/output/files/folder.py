@@ -30,7 +30,7 @@ def _scratch(folder: Path) -> tempfile.TemporaryDirectory[str]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A place to write, which becomes `path` in one step if the block succeeds. A link is followed."""
+    """Yield a temporary file, which becomes `path` in one step if the block succeeds. A link is followed."""
     with _writing(path):
         target = path.resolve()
         if target.exists() and not target.is_file():
@@ -48,15 +48,13 @@ def _digest(path: Path) -> str:
 def _ours(folder: Path) -> dict[str, str]:
     """The files that an earlier run left, unchanged since, with their digests."""
     try:
-        listed = {
-            name: list(digests) for name, digests in json.loads((folder / MANIFEST).read_bytes()).items()
-        }
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        listed = {name: list(digests) for name, digests in manifest.items()}
     except (FileNotFoundError, ValueError, AttributeError, TypeError):
         return {}
-    files = [
-        each for each in folder.iterdir() if each.name in listed and each.is_file() and not each.is_symlink()
-    ]
-    return {each.name: digest for each in files if (digest := _digest(each)) in listed[each.name]}
+    named = [path for path in folder.iterdir() if path.name in listed]
+    files = [path for path in named if path.is_file() and not path.is_symlink()]
+    return {path.name: digest for path in files if (digest := _digest(path)) in listed[path.name]}
 
 
 def _refuse_others(folder: Path, patterns: Iterable[str], ours: dict[str, str]) -> None:
@@ -94,20 +92,20 @@ def publish(folder: Path, files: dict[str, bytes]) -> None:
             moves += [(Path(scratch, name), folder / name) for name in files]
             begun = 0
             try:
-                _list(folder, both)
+                _write_manifest(folder, both)
                 for source, target in moves:
                     begun += 1
                     os.replace(source, target)
-                _list(folder, digests)
+                _write_manifest(folder, digests)
             except BaseException:
                 for source, target in reversed(moves[:begun]):
                     if not source.exists():
                         os.replace(target, source)
-                _list(folder, {name: [digest] for name, digest in earlier.items()})
+                _write_manifest(folder, {name: [digest] for name, digest in earlier.items()})
                 raise
 
 
-def _list(folder: Path, digests: dict[str, list[str]]) -> None:
+def _write_manifest(folder: Path, digests: dict[str, list[str]]) -> None:
     with _scratch(folder) as scratch:
         Path(scratch, MANIFEST).write_text(json.dumps(digests, indent=1))
         os.replace(Path(scratch, MANIFEST), folder / MANIFEST)

@@ -11,9 +11,8 @@ from typing import Any
 from phistar.errors import InputError
 from phistar.inference.comparison import Comparison
 from phistar.inference.density.binned import best_curve, drawable
-from phistar.inference.result import Fit, VarianceFit
+from phistar.inference.result import Fit, LuminosityFit, StepsFit, VarianceFit
 from phistar.inference.steps.scan import Scan
-from phistar.models.data.sample import Origin
 from phistar.numerics.devices import Device, progress, running_on
 from phistar.output.files.folder import check_folder, publish
 from phistar.output.files.saved import as_json
@@ -22,8 +21,8 @@ from phistar.output.text.describe_fits import scale_note
 from phistar.output.text.render import html_table, to_ecsv, to_latex
 from phistar.output.text.sections import Detail, printable
 
-MOST_ROWS = 2000  # of a table on the page or in LaTeX; its ECSV file has them all
-_PIXELS = 115  # of the page, for an inch of a figure
+MOST_ROWS = 2000  # the most rows of a table on the page or in LaTeX; its ECSV file has them all
+_PIXELS_PER_INCH = 115  # of a figure, as the page shows it
 # The names that a report may use: those of any report, then those of a luminosity function's.
 _TABLES = (
     "cosmic_variance shrunken_fields posterior batch",
@@ -32,8 +31,8 @@ _TABLES = (
 )
 _FIGURES = ("cosmic_variance corner_*", "luminosity_function aic_bins contours_* bands_* predictive_*")
 
-# A figure's name, its caption, and the figure.
-_Figures = Iterator[tuple[str, str, Any]]
+_Files = dict[str, bytes]  # each file's contents, by its name
+_Figures = Iterator[tuple[str, str, Any]]  # each figure's name, its caption, and the figure
 
 
 def check_directory(directory: Any, variance: bool = False) -> None:
@@ -74,32 +73,31 @@ def write_report(
     folder, files = _folder(directory), {"result.json": "".join(as_json(result)).encode()}
     check_folder(folder, [])
     first = next(iter(fits_of(result).values()))
-    origin, variance = first.origin, isinstance(first, VarianceFit)
-    trees = {**getattr(result, "posteriors", {}), **(posteriors or {})}
-    for name, tree in trees.items():
+    posteriors = {**getattr(result, "posteriors", {}), **(posteriors or {})}
+    for name, tree in posteriors.items():
         _add(files, f"posterior_{name}", nc=_netcdf(tree))
     others = list(files)
     with running_on(device):
-        sections, verdict = _add_tables(files, others, result, origin, variance)
-        figures = _add_figures(files, _figures(result, trees))
-    page = jinja2.Environment(
-        autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
-    ).from_string(resources.files("phistar.output.files").joinpath("report.html.jinja").read_text("utf-8"))
-    files["report.html"] = page.render(
-        title="Cosmic variance" if variance else "Luminosity function",
-        source=printable(origin.source),
+        sections, verdict = _add_tables(files, others, result, first)
+        drawn = progress(_figures(result, posteriors), "Drawing figures")
+        figures = [_add_figure(files, *each) for each in drawn]
+    template = resources.files("phistar.output.files").joinpath("report.html.jinja").read_text("utf-8")
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    page = environment.from_string(template).render(
+        title="Cosmic variance" if isinstance(first, VarianceFit) else "Luminosity function",
+        source=printable(first.origin.source),
         command=printable(command or ""),
         version=metadata.version("phistar"),
         verdict=verdict,
         sections=sections,
         figures=figures,
         others=others,
-    ).encode()
-    publish(folder, files)
+    )
+    publish(folder, files | {"report.html": page.encode()})
     return folder / "report.html"
 
 
-def _add(files: dict[str, bytes], name: str, **contents: bytes) -> list[str]:
+def _add(files: _Files, name: str, **contents: bytes) -> list[str]:
     """Add a file for each extension, under a safe name that none has yet, and return their names."""
     stem = re.sub(r"[^a-z0-9]+", "_", name.lower())[:80]
     while any(f"{stem}.{extension}" in files for extension in contents):
@@ -115,14 +113,13 @@ def _netcdf(tree: Any) -> bytes:
         return Path(scratch, "posterior.nc").read_bytes()
 
 
-def _add_tables(
-    files: dict[str, bytes], others: list[str], result: Any, origin: Origin, variance: bool
-) -> tuple[list[dict[str, Any]], list[str]]:
-    """Return the page's sections and its verdict. Every table's file repeats the conventions."""
-    conventions = {} if variance else origin.conventions
-    meta = {"source": printable(origin.source)} | {
-        key: printable(value) for key, value in conventions.items()
-    }
+def _add_tables(files: _Files, others: list[str], result: Any, first: Fit) -> tuple[list[Any], list[str]]:
+    """Add the tables' files, and return the page's sections and its verdict.
+
+    Every file repeats the conventions of the fit `first`. Those of tables not on the page are named in `others`.
+    """
+    conventions = {} if isinstance(first, VarianceFit) else first.origin.conventions
+    meta = {key: printable(value) for key, value in {"source": first.origin.source, **conventions}.items()}
     stated = "; ".join(str(value) for key, value in conventions.items() if key != "volume")
     remarks = [f"Conventions: {stated}."] if len(conventions) > 1 else []
     sections, verdict = [], []
@@ -144,25 +141,21 @@ def _add_tables(
     return sections, verdict
 
 
-def _add_figures(files: dict[str, bytes], figures: _Figures) -> list[dict[str, Any]]:
+def _add_figure(files: _Files, name: str, caption: str, figure: Any) -> dict[str, Any]:
+    """Add a figure's PDF and PNG, and return what the page needs to show it."""
     from phistar.output.plots.canvas import encoded
 
-    added = []
-    for name, caption, figure in progress(figures, "Drawing figures"):
-        png = encoded(figure)
-        figure.set_layout_engine("none")  # it is laid out now
-        added.append(
-            {
-                "files": _add(files, name, pdf=encoded(figure, "pdf"), png=png),
-                "png": base64.b64encode(png).decode(),
-                "caption": printable(caption),
-                "width": round(_PIXELS * figure.get_figwidth()),
-            }
-        )
-    return added
+    png = encoded(figure)
+    figure.set_layout_engine("none")  # it is laid out now
+    return {
+        "files": _add(files, name, pdf=encoded(figure, "pdf"), png=png),
+        "png": base64.b64encode(png).decode(),
+        "caption": printable(caption),
+        "width": round(_PIXELS_PER_INCH * figure.get_figwidth()),
+    }
 
 
-def _figures(result: Any, trees: dict[str, Any]) -> _Figures:
+def _figures(result: Any, posteriors: Mapping[str, Any]) -> _Figures:
     from phistar.output.plots.contours import plot_contours
     from phistar.output.plots.fits import plot_fits, plot_scan
     from phistar.output.variance_plot import plot_fields
@@ -176,36 +169,30 @@ def _figures(result: Any, trees: dict[str, Any]) -> _Figures:
         if best_curve(fits):
             caption += " Residuals set each bin against the reference's mean over it; triangles mark bins off the scale."
         yield "luminosity_function", f"{caption} {scale_note(first)}", plot_fits(result)
-    if any({"bins", "scan"} <= {*fit.details} for fit in fits.values()):
+    if any(isinstance(fit, StepsFit) and fit.scan is not None for fit in fits.values()):
         yield "aic_bins", "AIC against the number of steps. Lines mark the other models.", plot_scan(result)
     for fit in first, getattr(result, "variance", None):
         if isinstance(fit, VarianceFit) and fit.data is not None and not fit.is_batch:
             label = None if fit is first else "density, arbitrary scale"
-            yield (
-                "cosmic_variance",
-                "The fields, and their distribution with and without errors.",
-                plot_fields(fit, label),
-            )
+            caption = "The fields, and their distribution with and without errors."
+            yield "cosmic_variance", caption, plot_fields(fit, label)
     for name, fit in fits.items():
-        if fit.data is not None and len(fit.details.get("profile", ())) > 1:
+        if isinstance(fit, LuminosityFit) and fit.data is not None and len(fit.profile or ()) > 1:
             yield f"contours_{name}", f"Profile likelihood of {name}.", plot_contours(fit)
-    if trees:
-        yield from _posterior_figures(fits | {"joint": getattr(result, "joint", None) or first}, trees)
+    if posteriors:
+        yield from _posterior_figures(fits | {"joint": getattr(result, "joint", None) or first}, posteriors)
 
 
-def _posterior_figures(fits: dict[str, Any], trees: dict[str, Any]) -> _Figures:
-    """A corner plot for each model with few parameters; bands and a check for the best model and Schechter."""
+def _posterior_figures(fits: dict[str, Any], posteriors: Mapping[str, Any]) -> _Figures:
+    """Models with few parameters get a corner plot. The best and Schechter get bands and a predictive check."""
     from phistar.output.plots.posterior import corner_of, plot_bands, plot_predictive
 
-    sampled = {name: fit for name, fit in fits.items() if name in trees and fit.data is not None}
+    sampled = {name: fit for name, fit in fits.items() if name in posteriors and fit.data is not None}
     for k, (name, fit) in enumerate(sampled.items()):
+        tree, sample = posteriors[name], fit.data
         if drawable(fit) and (k == 0 or name == "schechter"):
-            yield (
-                f"bands_{name}",
-                f"Posterior of {name}. {scale_note(fit)}",
-                plot_bands(trees[name], fit.data),
-            )
+            yield f"bands_{name}", f"Posterior of {name}. {scale_note(fit)}", plot_bands(tree, sample)
             caption = f"Observed magnitudes among those drawn from the posterior of {name}, at each galaxy's limits."
-            yield f"predictive_{name}", caption, plot_predictive(trees[name], fit.data)
+            yield f"predictive_{name}", caption, plot_predictive(tree, sample)
         if getattr(fit.model, "parametric", True) or not fit.is_measurement:
-            yield f"corner_{name}", f"Posterior and likelihood of {name}.", corner_of(trees[name], fit)
+            yield f"corner_{name}", f"Posterior and likelihood of {name}.", corner_of(tree, fit)

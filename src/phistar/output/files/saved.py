@@ -29,7 +29,7 @@ _KINDS = {"spline": SplineFit, "stepwise": StepsFit, "joint": JointFit, "cosmic_
 
 
 def as_json(result: Fit | Scan | Comparison) -> Iterator[str]:
-    """The text of the file, in pieces."""
+    """Yield the JSON text of a result, in pieces."""
     document = _document(result)
     types = strict_json.types_of(document) or {}
     yield from strict_json.write(document | {"types": [types]})  # in a list, it takes one line
@@ -62,7 +62,7 @@ def load(path: Any) -> Any:
             f"{path} has format {version}, and this phistar reads up to {FORMAT}. Upgrade phistar."
         )
     try:
-        return _result(strict_json.restore(document, *document["types"]))
+        return _load_result(strict_json.restore(document, *document["types"]))
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"{path} is damaged: {cause}. Save the result again.") from None
@@ -71,28 +71,28 @@ def load(path: Any) -> Any:
 def _document(result: Any) -> dict[str, Any]:
     if isinstance(result, Fit | Scan):
         fit = result.best if isinstance(result, Scan) else result
-        return {"format": FORMAT, "kind": "fit" if fit is result else "scan", **_sample(fit), **_fit(fit)}
+        kind = "scan" if isinstance(result, Scan) else "fit"
+        return {"format": FORMAT, "kind": kind, **_dump_sample(fit), **_dump_fit(fit)}
     if not isinstance(result, Comparison):
         raise InputError(f"Only a fit, a scan or a comparison can be saved, not a {type(result).__name__}.")
+    ranking = {name: {key: row[key] for key in ("delta_aic", "weight")} for name, row in result.rows.items()}
     return {
         "format": FORMAT,
         "kind": "comparison",
-        **_sample(next(iter(result.fits.values()))),
+        **_dump_sample(next(iter(result.fits.values()))),
         "best": result.best,
         "verdict": result.verdict,
-        "ranking": {
-            name: {key: row[key] for key in ("delta_aic", "weight")} for name, row in result.rows.items()
-        },
+        "ranking": ranking,
         "paper": result.paper,
-        "models": {name: _fit(fit) for name, fit in result.fits.items()},
+        "models": {name: _dump_fit(fit) for name, fit in result.fits.items()},
         "cross_checks": result.checks and asdict(result.checks),
-        "variance": result.variance and _fit(result.variance),
-        "joint": result.joint and _fit(result.joint),
+        "variance": result.variance and _dump_fit(result.variance),
+        "joint": result.joint and _dump_fit(result.joint),
         "calibration": result.calibration,
     }
 
 
-def _sample(fit: Fit) -> dict[str, Any]:
+def _dump_sample(fit: Fit) -> dict[str, Any]:
     origin, source = fit.origin, {"source": fit.origin.source, "cuts": fit.origin.cuts}
     if not isinstance(fit, LuminosityFit):
         return source
@@ -100,16 +100,16 @@ def _sample(fit: Fit) -> dict[str, Any]:
     return {"n_galaxies": fit.n_data, **source, **about, "weighted": fit.weighted, "mag_error": fit.mag_error}
 
 
-def _fit(fit: Fit) -> dict[str, Any]:
+def _dump_fit(fit: Fit) -> dict[str, Any]:
     head = {"n_fields": fit.n_data, "field_names": fit.field_names} if isinstance(fit, VarianceFit) else {}
     common = {key: getattr(fit, key) for key in _COMMON}
-    return {**head, **common, "model": _model(fit.model), "notes": fit.notes, **fit.details}
+    return {**head, **common, "model": _dump_model(fit.model), "notes": fit.notes, **fit.details}
 
 
-def _model(model: Model) -> dict[str, Any]:
+def _dump_model(model: Model) -> dict[str, Any]:
     if BUILT_IN.get(model.class_name()) is not type(model):
         return {"kind": "own", "name": model.name}
-    settings = {key: _model(value) if key == "form" else value for key, value in model.settings.items()}
+    settings = {key: _dump_model(value) if key == "form" else value for key, value in model.settings.items()}
     return {"kind": model.class_name(), **settings}
 
 
@@ -118,14 +118,14 @@ def _load_model(saved: dict[str, Any]) -> Any:
         return AbsentForm(str(saved["name"]))
     if kind not in BUILT_IN:
         raise ValueError(f"this phistar has no model {kind!r}")
-    settings = {
-        key: _load_model(value) if key == "form" else value for key, value in saved.items() if key != "kind"
-    }
+    settings = {key: value for key, value in saved.items() if key != "kind"}
+    if "form" in settings:
+        settings["form"] = _load_model(settings["form"])
     return BUILT_IN[kind](**settings)
 
 
 def _load_fit(saved: dict[str, Any], sample: dict[str, Any]) -> Any:
-    """`sample` is the part of the file that describes the data."""
+    """Rebuild one fit. `sample` is the part of the file that describes the data."""
     params, errors = saved["params"], saved["errors"]
     numbers = [*params.values(), *(errors[name] for name in params), *(saved[key] for key in _NUMBERS)]
     if any(np.asarray(each).dtype.kind not in "fi" for each in numbers):
@@ -142,13 +142,13 @@ def _load_fit(saved: dict[str, Any], sample: dict[str, Any]) -> Any:
 
 
 def _load_checks(saved: dict[str, Any]) -> CrossChecks:
-    known = {each.name: saved[each.name] for each in fields(CrossChecks)} | {"notes": tuple(saved["notes"])}
-    return CrossChecks(
-        **known | {name: saved[name] and Binned(**saved[name]) for name in ("vmax", "c_minus")}
-    )
+    known = {each.name: saved[each.name] for each in fields(CrossChecks)}
+    known["notes"] = tuple(saved["notes"])
+    known |= {name: saved[name] and Binned(**saved[name]) for name in ("vmax", "c_minus")}
+    return CrossChecks(**known)
 
 
-def _result(saved: dict[str, Any]) -> Any:
+def _load_result(saved: dict[str, Any]) -> Any:
     if saved["kind"] in ("fit", "scan"):
         fit = _load_fit(saved, saved)
         return fit if saved["kind"] == "fit" else Scan(fit)

@@ -17,7 +17,7 @@ _DTYPES = {"f": "float64", "i": "int64", "u": "int64", "b": "bool", "U": "str"}
 
 
 def types_of(value: Any) -> Any:
-    """What `restore` needs to undo `write`; None if nothing."""
+    """Build the tree of types that `restore` needs to undo `write`. It is None if none is needed."""
     if isinstance(value, dict | list | tuple):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return {str(key): found for key, item in items if (found := types_of(item))} or None
@@ -36,7 +36,7 @@ def types_of(value: Any) -> Any:
 
 
 def write(value: Any, indent: str = "", depth: int = 4) -> Iterator[str]:
-    """JSON in pieces, with a line for each key down to `depth`."""
+    """Yield the JSON text in pieces, with a line for each key down to `depth`."""
     if isinstance(value, dict) and value:
         inner = f"\n{indent} " if depth > 0 else ""
         for k, (key, item) in enumerate(value.items()):
