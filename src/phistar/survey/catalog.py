@@ -3,14 +3,11 @@
 import math
 from collections import defaultdict
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phistar.errors import InputError
 from phistar.models.data.sample import Origin, Sample
-from phistar.numerics.arrays import Floats, slices
 from phistar.survey.checks import depth, mixups, strays, volume
 from phistar.survey.cosmology import LineOfSight
 from phistar.survey.field_census import FieldCensus
@@ -23,7 +20,7 @@ from phistar.survey.options import CatalogOptions, declared, taking
 from phistar.survey.parsing import flag
 from phistar.survey.regions import coordinate
 from phistar.survey.selection import Selection
-from phistar.survey.store import Column, Thinned
+from phistar.survey.store import Column, Columns, RowSample
 
 
 @taking(CatalogOptions)
@@ -43,24 +40,19 @@ def read_catalog(options: CatalogOptions) -> Sample:
     roles = {"place": place, "light": light, "faint": f"{light}_limit", "bright": "bright_limit"}
     roles |= {name: name for name in ("k_correction", "weight", "field", "field_area", "ra", "dec")}
     wanted = [cuts[option] for option in roles.values() if isinstance(cuts.get(option), str)]
-    LineOfSight.of(
-        options, cuts.get(range_option, (0, 1)), in_mpc
-    )  # checks the options before any file is read
+    # This checks the options before any file is read.
+    LineOfSight.of(options, cuts.get(range_option, (0, 1)), in_mpc)
 
     with open_table(options.source, wanted, options.hdu) as table, ExitStack() as files:
         if options.regions:
             cuts |= {option: cuts.get(option) or coordinate(table, option) for option in ("ra", "dec")}
-        columns = {
-            key: table.find(cuts[name]) for key, name in roles.items() if isinstance(cuts.get(name), str)
-        }
+        named = {key: cuts[option] for key, option in roles.items() if isinstance(cuts.get(option), str)}
+        columns = {key: table.find(name) for key, name in named.items()}
         cuts |= {roles[key]: column for key, column in columns.items()}
         mixups.check_names(table, columns, roles)
         scales, notes = _scales(table, columns, roles, options.h0)
-        limits = {
-            key: cuts[roles[key]] * scales["light"]
-            for key in {"faint", "bright"} - {*columns}
-            if roles[key] in cuts
-        }
+        fixed = [key for key in ("faint", "bright") if roles[key] in cuts and key not in columns]
+        limits = {key: cuts[roles[key]] * scales["light"] for key in fixed}
         fields = None
         if options.field_table is not None:
             fields = read_field_table(options.field_table, light, in_mpc, scales["light"], columns["field"])
@@ -70,13 +62,12 @@ def read_catalog(options: CatalogOptions) -> Sample:
         sight = LineOfSight.of(options, extent or (0, 1), in_mpc)
         selection = Selection(sight, place, light, scales, limits, fields.cuts if fields else {})
         if fields and extent:
-            volume.check_declared(
-                fields.labels, declared_depths(selection, len(fields.labels)), "faint" in columns
-            )
+            depths = declared_depths(selection, len(fields.labels))
+            volume.check_declared(fields.labels, depths, "faint" in columns)
         census = FieldCensus(columns.get("field", ""), selection, fields)
-        rows, galaxies = _read(table, columns, selection, census, files, select=bool(extent))
+        rows, galaxies = _read(table, columns, census, files, select=bool(extent))
 
-        mixups.check_columns(table, columns, rows, place, light, extent)
+        mixups.check_columns(table, columns, rows, selection, extent[1] if extent else 0)
         if not extent:
             raise InputError(mixups.missing_range(range_option, place, rows))
         dropped = {reason: count for reason, count in selection.dropped.items() if count}
@@ -85,7 +76,7 @@ def read_catalog(options: CatalogOptions) -> Sample:
         strays.check(galaxies, sight)
         limit = selection.magnitude(limits.get("faint", np.nan))
         notes += depth.check(galaxies, limit, cuts, scales["light"])
-        placement, regions = place_galaxies(options, selection, census, galaxies, files)
+        placement, regions = place_galaxies(options, census, galaxies, files)
 
     conventions = sight.conventions()
     if light == "flux":
@@ -95,17 +86,12 @@ def read_catalog(options: CatalogOptions) -> Sample:
     if options.weight:
         conventions["weights"] = f"1 / completeness, from column {columns['weight']!r}"
     if placement.survey.area:
-        counted = sum(
-            int(np.count_nonzero(placement.counted[part])) for part in slices(len(placement.counted))
-        )
-        notes += volume.check_counted(counted, len(placement.counted))
+        notes += volume.check_counted(placement.counted)
         notes += volume.check_expansion(galaxies["place"]) if in_mpc and options.h0 is None else []
     # Strict JSON has no infinity, so the open end of a range is None.
-    cuts |= {
-        name: [x if math.isfinite(x) else None for x in ends]
-        for name, ends in cuts.items()
-        if type(ends) is tuple
-    }
+    for name, ends in cuts.items():
+        if type(ends) is tuple:
+            cuts[name] = [x if math.isfinite(x) else None for x in ends]
     sample = Sample(
         galaxies["abs_mag"],
         galaxies["abs_faint"],
@@ -124,7 +110,7 @@ def read_catalog(options: CatalogOptions) -> Sample:
 def _scales(
     table: Table, columns: dict[str, str], roles: dict[str, str], h0: float | None
 ) -> tuple[dict[str, float], list[str]]:
-    """The factor that brings each numeric column to its standard unit, and a note of each conversion."""
+    """Return the factor that brings each numeric column to its standard unit, and a note of each conversion."""
     scales, notes, options = dict[str, float](), [], declared(CatalogOptions)
     for key, column in columns.items():
         if key == "field":
@@ -139,28 +125,22 @@ def _scales(
             notes.append(f"Column {column!r} was converted from {unit} to {target}.{extra.get(key, '')}")
         elif target == "Mpc" and "h" in unit:
             if h0 not in (None, 0, 100):
-                raise InputError(
-                    f"Column {column!r} is in {unit}, which takes H0 as 100, not {h0:g}. Give --h0 100."
-                )
+                problem = f"Column {column!r} is in {unit}, which takes H0 as 100, not {h0:g}"
+                raise InputError(f"{problem}. Give --h0 100.")
             notes.append(f"Column {column!r} is in {unit}, so M stands for M - 5 log h and Mpc for Mpc/h.")
     return scales, notes
 
 
 def _read(
-    table: Table,
-    columns: dict[str, str],
-    selection: Selection,
-    census: FieldCensus,
-    files: ExitStack,
-    select: bool,
-) -> tuple[dict[str, Floats], dict[str, NDArray[Any]]]:
+    table: Table, columns: dict[str, str], census: FieldCensus, files: ExitStack, select: bool
+) -> tuple[Columns, Columns]:
     """Make one pass over the table. Return a fair sample of its rows, and with `select` all its galaxies."""
-    rows = Thinned()
+    rows, selection = RowSample(), census.selection
     kept: defaultdict[str, Column] = defaultdict(lambda: Column(files))
     numeric = {key: columns[key] for key in selection.scales}
     text = {key: column for key, column in columns.items() if key not in numeric}
     for start, values, texts in table.chunks(numeric, text):
-        chunk: dict[str, NDArray[Any]] = dict(values)
+        chunk: Columns = dict(values)
         rows.append({key: chunk[key] for key in ("place", "light", "weight") if key in chunk})
         if not select:
             continue

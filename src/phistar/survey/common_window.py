@@ -11,25 +11,25 @@ from numpy.polynomial import Polynomial
 from phistar.numerics.arrays import Floats
 
 _SHALLOW_AREA = (
-    0.005  # the share of a field that may be shallower than its limit, which bounds the density's bias
+    0.005  # the share of a field that may be shallower than its limit; it bounds the density's bias
 )
 _K_BINS, _PER_BIN = 24, 100  # the most bins in distance, and the fewest galaxies in one
 _K_TAIL = 0.001  # the share of a bin's galaxies that may lie beyond its K
 
 
 def common_limit(mag: Floats, limit: Floats) -> float:
-    """The faint limit that nearly all of a field reaches, from its galaxies' magnitudes and their own limits.
+    """Find the faint limit that nearly all of a field reaches, from its galaxies' magnitudes and own limits.
 
     Few galaxies come from a shallow part, however wide. Each stands for 1 / n of the area, where n galaxies of the
     field are bright enough to have been seen in its place (Lynden-Bell 1971).
     """
     limit = np.sort(limit)
     shallower = np.cumsum(1 / np.maximum(np.searchsorted(np.sort(mag), limit, side="right"), 1))
-    return float(limit[min(np.searchsorted(shallower, _SHALLOW_AREA), len(limit) - 1)])
+    return float(limit[min(int(np.searchsorted(shallower, _SHALLOW_AREA)), len(limit) - 1)])
 
 
 def k_envelope(distance: Floats, k: Floats, grid: Floats) -> Floats:
-    """The least and the greatest K-correction, in two rows, at each distance of `grid`."""
+    """Return the least and the greatest K-correction at each distance of `grid`, with shape (2, len(grid))."""
 
     def trend(distance: Floats, k: Floats, at: Floats) -> Floats:
         degree = min(3, len(np.unique(distance)) // 10 + bool(np.ptp(distance)))
@@ -43,15 +43,11 @@ def k_envelope(distance: Floats, k: Floats, grid: Floats) -> Floats:
     distance, k = distance[order], k[order]
     bins = np.array_split(np.arange(len(k)), np.clip(len(k) // _PER_BIN, 1, _K_BINS))
     residual = k - trend(distance, k, distance)
-    low, high = (
-        np.array([sign * np.quantile(sign * residual[some], 1 - _K_TAIL, method="higher") for some in bins])
-        for sign in (-1, 1)
-    )
+    low = np.array([-np.quantile(-residual[some], 1 - _K_TAIL, method="higher") for some in bins])
+    high = np.array([np.quantile(residual[some], 1 - _K_TAIL, method="higher") for some in bins])
     # Galaxies of large K drop out of the sample first, so a spread that shrinks with distance is not believed.
     high = low + np.maximum.accumulate(high - low)
     edges = distance[[*(some[0] for some in bins), -1]]
-    low, high = (
-        np.minimum(np.r_[low[0], low], np.r_[low, low[-1]]),
-        np.maximum(np.r_[high[0], high], np.r_[high, high[-1]]),
-    )
-    return trend(distance, k, grid) + np.array([np.interp(grid, edges, low), np.interp(grid, edges, high)])
+    low = np.minimum(np.r_[low[0], low], np.r_[low, low[-1]])
+    high = np.maximum(np.r_[high[0], high], np.r_[high, high[-1]])
+    return np.array([np.interp(grid, edges, spread) for spread in (low, high)]) + trend(distance, k, grid)

@@ -1,11 +1,8 @@
 """What a catalogue's rows say about its fields, whether or not they pass the cuts."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phistar.errors import InputError
 from phistar.numerics.arrays import Ints
@@ -13,6 +10,7 @@ from phistar.survey.field_table import FieldTable
 from phistar.survey.io.columns import Labels
 from phistar.survey.options import MAX_FIELDS
 from phistar.survey.selection import Selection
+from phistar.survey.store import Columns
 
 
 class FieldCensus:
@@ -25,14 +23,14 @@ class FieldCensus:
     """
 
     def __init__(self, column: str, selection: Selection, table: FieldTable | None) -> None:
-        self._column, self._selection, self.table = column, selection, table
+        self._column, self.selection, self.table = column, selection, table
         self._codes = {label: code for code, label in enumerate(table.labels if table else [])}
         self.areas, self.objects = np.full(MAX_FIELDS, np.nan), np.zeros(MAX_FIELDS, int)
         self.limits = {key: np.full(MAX_FIELDS, np.nan) for key in ("faint", "bright")}
 
-    def add(self, labels: Labels, chunk: Mapping[str, NDArray[Any]], start: int) -> Ints:
+    def add(self, labels: Labels, chunk: Columns, start: int) -> Ints:
         """Take in a chunk that follows `start` rows, and return the number of each row's field, or -1 for none."""
-        codes, selection = np.full(len(labels.names), -1, np.int32), self._selection
+        codes, selection = np.full(len(labels.names), -1, np.int32), self.selection
         for position in np.flatnonzero(np.bincount(labels.codes)):
             if (name := labels.names[position]) and not re.fullmatch(r"-99+(\.[09]*)?", name):
                 if self.table and name not in self._codes:
@@ -42,18 +40,14 @@ class FieldCensus:
                     )
                 codes[position] = self._codes.setdefault(name, len(self._codes))
         if len(self._codes) > MAX_FIELDS:
-            raise InputError(
-                f"Column {self._column!r} has more than {MAX_FIELDS} different labels, the most that --field takes."
-            )
+            problem = f"Column {self._column!r} has more than {MAX_FIELDS} different labels"
+            raise InputError(f"{problem}, the most that --field takes.")
         index, converted = codes[labels.codes], selection.converted(chunk)
         real = selection.is_real("place", chunk["place"]) | selection.is_real("light", chunk["light"])
         self.objects += np.bincount(index[real & (index >= 0)], minlength=MAX_FIELDS)
         for key in self.limits.keys() & chunk.keys():
-            rows, lesser = (
-                (index >= 0) & selection.is_real(key, chunk[key]),
-                (key == "faint") == (selection.light == "mag"),
-            )
-            (np.fmin if lesser else np.fmax).at(self.limits[key], index[rows], converted[key][rows])
+            known = (index >= 0) & selection.is_real(key, chunk[key])
+            selection.tightest(key).at(self.limits[key], index[known], converted[key][known])
         if (areas := converted.get("field_area")) is not None:
             rows = np.flatnonzero((index >= 0) & (areas > 0) & np.isfinite(areas))
             new = rows[np.isnan(self.areas[index[rows]])][::-1]
@@ -70,13 +64,12 @@ class FieldCensus:
         return list(self._codes)
 
     def natural_order(self) -> Ints:
-        """The fields' numbers, in the order that puts 'G9' before 'G12'."""
+        """Return the fields' numbers in the order that puts 'G9' before 'G12'."""
         spellings: dict[str, str] = {}
         for name in (names := sorted(self._codes, key=_natural)):
             if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
-                raise InputError(
-                    f"Column {self._column!r} has both {other!r} and {name!r}. Spell each field in one way."
-                )
+                both = f"both {other!r} and {name!r}"
+                raise InputError(f"Column {self._column!r} has {both}. Spell each field in one way.")
         return np.array([self._codes[name] for name in names], np.intp)
 
 

@@ -10,7 +10,7 @@ from phistar.errors import InputError, name_rows
 from phistar.models.data.survey import FULL_SKY
 from phistar.numerics.arrays import Bools, Floats
 from phistar.survey.io import units
-from phistar.survey.io.columns import listed, matches
+from phistar.survey.io.columns import listed
 from phistar.survey.io.opening import open_table
 from phistar.survey.options import MAX_FIELDS
 from phistar.survey.selection import placeholders
@@ -50,11 +50,9 @@ def read_field_table(
     known = {"area": ("area", "deg2"), "faint": (f"{light}_limit", unit), "bright": ("bright_limit", unit)}
     known |= {"near": (f"{place}_min", "Mpc" * in_mpc), "far": (f"{place}_max", "Mpc" * in_mpc)}
     with open_table(source, ["field", "area"], name="the field table") as table:
-        label = table.find(label if matches(label, table.columns) else "field")
+        label = table.find(label if table.has(label) else "field")
         found = {
-            key: table.find(name)
-            for key, (name, _) in known.items()
-            if key == "area" or matches(name, table.columns)
+            key: table.find(name) for key, (name, _) in known.items() if key == "area" or table.has(name)
         }
         for column in table.columns:
             if column not in (label, *found.values()) and _SUSPECT.fullmatch(column.lower()):
@@ -64,36 +62,26 @@ def read_field_table(
                 )
         cells, labels = table.whole(found, label, MAX_FIELDS)
 
-        def require(good: Bools, problem: str) -> None:
-            if not good.all():
-                raise InputError(
-                    f"In {name_rows((np.flatnonzero(~good) + 1).tolist())} of {table.name}, {problem}."
-                )
+    def refuse(bad: Bools, problem: str) -> None:
+        if bad.any():
+            rows = name_rows((np.flatnonzero(bad) + 1).tolist())
+            raise InputError(f"In {rows} of {table.name}, {problem}.")
 
-        require(np.array(labels) != "", "the field has no label")
-        repeats = Counter(labels)
-        require(
-            np.array([repeats[name] == 1 for name in labels]),
-            "the label is repeated. Give each field one row",
-        )
-        require((cells["area"] > 0) & np.isfinite(cells["area"]), "the area is missing or not above 0")
-        for key, column in found.items():
-            values, limit = cells[key], key in ("faint", "bright")
-            fake = placeholders("mag" if limit and light == "mag" else "limit", values) & np.isfinite(values)
-            fake |= values < 0 if not limit else (values <= 0) & (light == "flux")
-            require(
-                ~fake,
-                f"column {column!r} has a placeholder or an impossible value. Correct it, or leave it blank",
-            )
-            cells[key] = values * (
-                units.factor(table, column, known[key][1], column) or (scale if limit else 1.0)
-            )
-        require(
-            ~(cells.get("near", np.nan) >= cells.get("far", np.inf * cells["area"])),
-            "the range of distance is empty",
-        )
+    refuse(np.array(labels) == "", "the field has no label")
+    repeats = Counter(labels)
+    refuse(np.array([repeats[name] > 1 for name in labels]), "the label is repeated. Give each field one row")
+    refuse((cells["area"] <= 0) | ~np.isfinite(cells["area"]), "the area is missing or not above 0")
+    for key, column in found.items():
+        values, limit = cells[key], key in ("faint", "bright")
+        bad = placeholders("mag" if limit and light == "mag" else "limit", values) & np.isfinite(values)
+        bad |= values < 0 if not limit else (values <= 0) & (light == "flux")
+        remedy = "Correct it, or leave it blank"
+        refuse(bad, f"column {column!r} has a placeholder or an impossible value. {remedy}")
+        factor = units.factor(table, column, known[key][1], column)
+        cells[key] = values * (factor or (scale if limit else 1.0))
+    if "near" in cells:
+        refuse(cells["near"] >= cells.get("far", np.inf), "the range of distance is empty")
     if (areas := cells.pop("area")).sum() > 1.001 * FULL_SKY:
-        raise InputError(
-            f"The fields of {table.name} add up to more than the whole sky. Give square degrees."
-        )
+        problem = f"The fields of {table.name} add up to more than the whole sky"
+        raise InputError(f"{problem}. Give square degrees.")
     return FieldTable(table.name, labels, areas, cells)

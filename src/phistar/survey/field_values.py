@@ -8,7 +8,7 @@ from phistar.numerics.arrays import Floats
 from phistar.survey.io import units
 from phistar.survey.io.opening import open_table
 from phistar.survey.options import FieldsOptions, taking
-from phistar.survey.parsing import flag, one_of, refuse
+from phistar.survey.parsing import flag
 from phistar.survey.selection import nines
 
 MAX_ROWS = 1_000_000
@@ -25,9 +25,9 @@ def read_fields(options: FieldsOptions) -> Fields:
     """
     if (scale := options.scale) not in ("linear", "ln", "log10"):
         raise InputError(f"--scale must be linear, ln or log10, not {scale!r}.")
-    if counted := one_of(value=options.value, counts=options.counts) == "counts":
-        reason = "goes with --value. Counts carry their own Poisson errors."
-        refuse(reason, error=options.error, scale=None if scale == "linear" else scale)
+    if counted := options.one_of("value", "counts") == "counts":
+        needless = ["error"] if scale == "linear" else ["error", "scale"]
+        options.refuse(counted, "goes with --value. Counts carry their own Poisson errors.", *needless)
     elif options.error is None:
         raise InputError("--value needs --error, the column of standard errors. For raw counts use --counts.")
     options.refuse(not counted, "goes with --counts. Values are taken as densities already.", "area")
@@ -37,9 +37,8 @@ def read_fields(options: FieldsOptions) -> Fields:
         numeric = {option: table.find(column) for option, column in wanted.items()}
         label = numeric.pop("name", None)
         if len(set(numeric.values())) < len(numeric):
-            raise InputError(
-                f"{' and '.join(map(flag, numeric))} name the same column. Give two different ones."
-            )
+            both = " and ".join(map(flag, numeric))
+            raise InputError(f"{both} name the same column. Give two different ones.")
         cells, labels = table.whole(numeric, label, MAX_ROWS)
         names = [label or f"row {row}" for row, label in enumerate(labels, 1)]
         for option, values in cells.items():
@@ -56,9 +55,8 @@ def _check_placeholders(column: str, values: Floats, option: str) -> None:
     size = np.abs(values)
     suspect = nines(size, 99, 99)
     others = size[~suspect & np.isfinite(size)]
-    if len(others) and len(
-        rows := np.flatnonzero(suspect & (size > (100 if option == "counts" else 10) * others.max()))
-    ):
+    ceiling = (100 if option == "counts" else 10) * others.max() if len(others) else np.inf
+    if len(rows := np.flatnonzero(suspect & (size > ceiling))):
         raise InputError(
             f"In {name_rows((rows + 1).tolist())}, column {column!r} has {values[rows[0]]:g}, which looks like a "
             "placeholder. Fill in the measurement or remove the row."

@@ -3,38 +3,33 @@
 import math
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phistar.errors import InputError
 from phistar.models.data.sample import ROUNDING, Placement, Regions
 from phistar.models.data.survey import FULL_SKY, Depth
-from phistar.numerics.arrays import Floats, Ints, pick, slices
+from phistar.numerics.arrays import Bools, Floats, Ints, pick
 from phistar.survey.checks.volume import check_empty_fields, check_missing_fields
 from phistar.survey.common_window import common_limit, k_envelope
 from phistar.survey.field_census import FieldCensus
 from phistar.survey.options import CatalogOptions
-from phistar.survey.regions import SPLIT_ROWS, split_sky
+from phistar.survey.regions import SPLIT_ROWS, split_sky, unit_vectors
 from phistar.survey.selection import Selection
-from phistar.survey.store import stored, thin
+from phistar.survey.store import Columns, stored, thin
 
-Columns = Mapping[str, NDArray[Any]]
-_ENOUGH = 1 << 18  # galaxies, from which the common window is found
+_WINDOW_ROWS = 1 << 18  # the most galaxies from which the common window is found
 
 
 def declared_depths(selection: Selection, count: int, from_rows: Mapping[str, Floats] = {}) -> Depth:
-    """The limits and range of `count` fields, as far as the options, a field table and `from_rows` give them."""
-    cuts = {
-        key: selection.tighter(key, selection.by_field.get(key, np.full(count, np.nan)), from_rows.get(key))
-        for key in Depth._fields
-    }
+    """Return the limits and range of `count` fields, as far as the options, a field table and `from_rows` give them."""
+    in_table = dict.fromkeys(Depth._fields, np.full(count, np.nan)) | selection.by_field
+    cuts = {key: selection.tighter(key, values, from_rows.get(key)) for key, values in in_table.items()}
     with np.errstate(divide="ignore"):
         return Depth(**cuts | {key: selection.magnitude(cuts[key]) for key in ("faint", "bright")})
 
 
-def total_area(area: float | None, areas: Floats) -> None:
+def check_total_area(area: float | None, areas: Floats) -> None:
     """Stop unless the fields' areas agree with the survey's, if that was given too, and fit on the sky."""
     fields = f"The {len(areas)} fields add up to {areas.sum():g} square degrees"
     if area is not None and not math.isclose(area, areas.sum(), rel_tol=1e-3):
@@ -54,10 +49,9 @@ def _field_areas(options: CatalogOptions, census: FieldCensus) -> Floats | None:
     if isinstance(options.field_area, float):
         areas = np.full(len(names), options.field_area)
     for position in np.flatnonzero(np.isnan(areas))[:1]:
-        raise InputError(
-            f"Field {names[position]!r} has no area above 0 in column {options.field_area!r}. Give one."
-        )
-    total_area(options.area, areas)
+        column = options.field_area
+        raise InputError(f"Field {names[position]!r} has no area above 0 in column {column!r}. Give one.")
+    check_total_area(options.area, areas)
     if census.table is None and options.area is None:
         check_missing_fields(census.objects[: len(names)])
     return areas
@@ -69,14 +63,14 @@ def _regions(
     length = len(galaxies["row"])
     if options.regions:
         ra, dec, some = galaxies["ra"], galaxies["dec"], thin(length, SPLIT_ROWS)
-        assign = split_sky(pick(ra, some), pick(dec, some), options.regions)
-        index = stored(files, (assign(ra[part], dec[part]) for part in slices(length)))
+        assign = split_sky(unit_vectors(pick(ra, some), pick(dec, some)), options.regions)
+        index = stored(files, length, lambda part: assign(unit_vectors(ra[part], dec[part])))
         return Regions(index, tuple(str(region + 1) for region in range(options.regions)))
     if not options.field:
         return None
     order, names = census.natural_order(), census.names
     renumber = np.argsort(order).astype(np.int32)
-    index = stored(files, (renumber[galaxies["field"][part]] for part in slices(length)))
+    index = stored(files, length, lambda part: renumber[galaxies["field"][part]])
     return Regions(index, tuple(names[code] for code in order))
 
 
@@ -85,27 +79,25 @@ def _common_limits(depths: Depth, galaxies: Columns, field: Ints, some: Ints) ->
     mag, own = pick(galaxies["light"], some), pick(field, some)
     members = np.split(order := np.argsort(own), np.flatnonzero(np.diff(own[order])) + 1)
     for key, sign in ("faint", 1), ("bright", -1):
-        limit = pick(galaxies[key], some) if key in galaxies else None
-        for rows in members if limit is not None else []:
-            getattr(depths, key)[own[rows[0]]] = sign * common_limit(sign * mag[rows], sign * limit[rows])
+        if key in galaxies:
+            limit = sign * pick(galaxies[key], some)
+            for rows in members:
+                getattr(depths, key)[own[rows[0]]] = sign * common_limit(sign * mag[rows], limit[rows])
 
 
 def place_galaxies(
-    options: CatalogOptions, selection: Selection, census: FieldCensus, galaxies: Columns, files: ExitStack
+    options: CatalogOptions, census: FieldCensus, galaxies: Columns, files: ExitStack
 ) -> tuple[Placement, Regions | None]:
     """Declare the survey, and find each galaxy's field in it and whether densities count the galaxy."""
-    regions, areas, length = (
-        _regions(options, galaxies, census, files),
-        _field_areas(options, census),
-        len(galaxies["row"]),
-    )
-    count, some, sight = len(census.names), thin(length, _ENOUGH), selection.sight
+    regions = _regions(options, galaxies, census, files)
+    areas = _field_areas(options, census)
+    selection, sight = census.selection, census.selection.sight
+    count, order = len(census.names), census.natural_order()
+    some = thin(length := len(galaxies["row"]), _WINDOW_ROWS)
     from_rows = {key: census.limits[key][:count] for key in census.limits if key in selection.scales}
-    listed = Depth(
-        *(column[census.natural_order()] for column in declared_depths(selection, count, from_rows))
-    )
+    listed = Depth(*(column[order] for column in declared_depths(selection, count, from_rows)))
     if regions is not None and areas is not None:
-        depths, field, areas = listed, regions.of_galaxy, areas[census.natural_order()]
+        depths, field, areas = listed, regions.of_galaxy, areas[order]
     else:  # fields of unknown area count as one
         depths, field = declared_depths(selection, 1), np.broadcast_to(np.int32(0), length)
         areas = None if options.area is None else np.array([options.area])
@@ -118,17 +110,15 @@ def place_galaxies(
         own_k = k_envelope(pick(galaxies["place"], some), pick(galaxies["k_correction"], some), sight.grid)
     survey = sight.survey(depths, areas, own_k)
 
-    def within_common_window(part: slice) -> NDArray[Any]:
+    def within_common_window(part: slice) -> Bools:
         mag, own = galaxies["light"][part], field[part]
         least = most = mag  # what the magnitude would be with the least K, and with the greatest
         if own_k is not None:
-            least, most = (
-                mag - galaxies["k_correction"][part] + np.interp(galaxies["place"][part], survey.distance, k)
-                for k in own_k
-            )
+            corrected, place = mag - galaxies["k_correction"][part], galaxies["place"][part]
+            least, most = (corrected + np.interp(place, survey.distance, k) for k in own_k)
         return (most <= depths.faint[own] + ROUNDING) & (least >= depths.bright[own] - ROUNDING)
 
     counted = np.broadcast_to(True, length)
     if from_rows or own_k is not None:
-        counted = stored(files, map(within_common_window, slices(length)))
+        counted = stored(files, length, within_common_window)
     return Placement(survey, galaxies["place"], field, counted), regions

@@ -12,7 +12,7 @@ from functools import partial, wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from phistar.errors import InputError
-from phistar.survey.parsing import column, count, flag, interval, number, number_or_column, numbers, one_of
+from phistar.survey.parsing import column, count, flag, interval, number, number_or_column, numbers
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,7 +26,7 @@ GROUPS = DISTANCE, LIGHT, CORRECTIONS, SKY, STRUCTURE, COLUMNS, RUNNING = (
 
 
 class Option(NamedTuple):
-    """One option.
+    """An option, as the help lists it and as its value is checked.
 
     Attributes:
         values: What follows it on the command line, as the help names that; empty for a switch.
@@ -49,12 +49,17 @@ def _column(group: str, meaning: str, unit: str = "") -> Any:
     return _option(group, "COL", meaning, column, unit)
 
 
-def _within(low: float, high: float) -> Callable[[str, Any], float]:
-    return partial(number, low=low, high=high)
+def _number_or_column(group: str, meaning: str, unit: str = "") -> Any:
+    return _option(group, "X|COL", meaning, number_or_column, unit)
+
+
+def _number(group: str, values: str, meaning: str, low: float, high: float) -> Any:
+    """Declare a number from `low` to `high`. One that the help calls N must be whole."""
+    return _option(group, values, meaning, partial(count if values == "N" else number, low=low, high=high))
 
 
 def declared(kind: Any) -> dict[str, Option]:
-    """The options of one of the classes below, by group, and within each with the columns first."""
+    """Return the options of one of the classes below, by group, and within each with the columns first."""
     options = [(each.name, each.metadata["option"]) for each in fields(kind) if each.metadata]
     return dict(sorted(options, key=lambda pair: (GROUPS.index(pair[1].group), pair[1].values != "COL")))
 
@@ -68,10 +73,8 @@ def taking(kind: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]
             return function(kind(*positional, **keywords))
 
         lines = (f"{name}: {option.meaning}." for name, option in declared(kind).items())
-        listed = (
-            textwrap.fill(line, 100, initial_indent=4 * " ", subsequent_indent=8 * " ") for line in lines
-        )
-        call.__doc__ = "\n".join([inspect.getdoc(function) or "", *listed])
+        wrapper = textwrap.TextWrapper(100, initial_indent=4 * " ", subsequent_indent=8 * " ")
+        call.__doc__ = "\n".join([inspect.getdoc(function) or "", *map(wrapper.fill, lines)])
         returned = inspect.signature(function).return_annotation
         vars(call)["__signature__"] = inspect.signature(kind).replace(return_annotation=returned)
         return call
@@ -91,6 +94,12 @@ class Options:
     def given(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in declared(self) if getattr(self, name) is not None}
 
+    def one_of(self, *names: str) -> str:
+        """Return which of these options was given, and stop unless it is exactly one."""
+        if len(given := self.given().keys() & names) != 1:
+            raise InputError(f"Give exactly one of {', '.join(map(flag, names))}.")
+        return given.pop()
+
     def refuse(self, condition: object, reason: str, *names: str) -> None:
         """Stop if the condition holds and any of these options was given."""
         for name in names if condition else ():
@@ -100,41 +109,24 @@ class Options:
 
 @dataclass(kw_only=True)
 class SurveyOptions(Options):
-    """What describes a survey, real or mock."""
+    """The options that real and mock surveys share."""
 
     z_range: Any = _option(DISTANCE, "A B", "The redshifts to keep", interval)
     h0: float | None = _option(
-        DISTANCE,
-        "H0",
-        "The Hubble constant in km/s/Mpc (100; with distances 0, which is Euclidean space)",
-        number,
+        DISTANCE, "H0", "The Hubble constant in km/s/Mpc (100; with distances 0, for Euclidean space)", number
     )
-    omega_m: float | None = _option(
-        DISTANCE, "OMEGA", "The matter density of a flat universe (0.3)", _within(0, 1)
-    )
-    mag_limit: float | str | None = _option(LIGHT, "X|COL", "The faint limit in magnitude", number_or_column)
-    bright_limit: float | str | None = _option(
-        LIGHT, "X|COL", "The bright limit, in the unit of the faint one", number_or_column
-    )
+    omega_m: float | None = _number(DISTANCE, "OMEGA", "The matter density of a flat universe (0.3)", 0, 1)
+    mag_limit: float | str | None = _number_or_column(LIGHT, "The faint limit in magnitude")
+    bright_limit: float | str | None = _number_or_column(LIGHT, "The bright limit, in the faint one's unit")
     abs_mag_range: Any = _option(
         CORRECTIONS, "A B", "The absolute magnitudes to keep; every window is clipped to them", interval
     )
     k_poly: Any = _option(CORRECTIONS, "LIST", "C0,C1,... of the K-correction C0 + C1 z + ...", numbers)
-    evolution: float | None = _option(
-        CORRECTIONS, "Q", "Fixed evolution: M gains Q (z - Z0)", _within(-20, 20)
-    )
-    pivot: float | None = _option(
-        CORRECTIONS, "Z0", "The redshift about which it acts", _within(0, MAX_REDSHIFT)
-    )
-    mag_error: float | None = _option(
-        CORRECTIONS, "SIGMA", "The Gaussian error of every magnitude", _within(0, 1)
-    )
-    area: float | None = _option(
-        SKY, "DEG2", "The survey's square degrees, for densities", _within(1e-8, 41253)
-    )
-    field_table: Any = _option(
-        SKY, "FILE", "A table with each field's label and area, and perhaps its own limits and range"
-    )
+    evolution: float | None = _number(CORRECTIONS, "Q", "Fixed evolution: M gains Q (z - Z0)", -20, 20)
+    pivot: float | None = _number(CORRECTIONS, "Z0", "The redshift about which it acts", 0, MAX_REDSHIFT)
+    mag_error: float | None = _number(CORRECTIONS, "SIGMA", "The Gaussian error of every magnitude", 0, 1)
+    area: float | None = _number(SKY, "DEG2", "The survey's square degrees, for densities", 1e-8, 41253)
+    field_table: Any = _option(SKY, "FILE", "A table of each field's label, area and any limits and range")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -152,38 +144,25 @@ class CatalogOptions(SurveyOptions):
     distance_range: Any = _option(DISTANCE, "A B", "The distances to keep, in Mpc", interval)
     mag: str | None = _column(LIGHT, "The apparent magnitudes", "mag")
     flux: str | None = _column(LIGHT, "Flux densities instead, in Jy, which become AB magnitudes", "Jy")
-    flux_limit: float | str | None = _option(LIGHT, "X|COL", "The faint limit in flux", number_or_column)
+    flux_limit: float | str | None = _number_or_column(LIGHT, "The faint limit in flux")
     k_correction: str | None = _column(CORRECTIONS, "Each galaxy's K-correction", "mag")
     weight: str | None = _column(CORRECTIONS, "Each galaxy's weight, 1 / completeness")
-    hdu: int | str | None = _option(
-        CORRECTIONS, "NAME", "The table's number or name, in a file that has several"
-    )
+    hdu: int | str | None = _option(CORRECTIONS, "NAME", "The table's number or name, if a file has several")
     field: str | None = _column(SKY, "Each galaxy's field, for jackknife errors")
-    field_area: float | str | None = _option(
-        SKY, "X|COL", "The square degrees of each field, for cosmic variance", number_or_column, "deg2"
-    )
-    regions: int | None = _option(
-        SKY,
-        "N",
-        "Instead of fields, N regions of the sky with equal counts",
-        partial(count, low=2, high=MAX_FIELDS),
-    )
+    field_area: float | str | None = _number_or_column(SKY, "Each field's deg^2, for cosmic variance", "deg2")
+    regions: int | None = _number(SKY, "N", "Instead of fields, N sky regions of equal count", 2, MAX_FIELDS)
     ra: str | None = _column(SKY, "The right ascensions for regions, if their name is unusual", "deg")
     dec: str | None = _column(SKY, "The declinations for regions, if their name is unusual", "deg")
 
     def __post_init__(self) -> None:
         """Check that the options go together. `place` and `light` name those for distance and for brightness."""
         super().__post_init__()
-        self.place, self.light = (
-            one_of(z=self.z, cz=self.cz, distance=self.distance),
-            one_of(mag=self.mag, flux=self.flux),
-        )
+        self.place = self.one_of("z", "cz", "distance")
+        self.light = self.one_of("mag", "flux")
         by_table, refuse = self.field_table is not None, self.refuse
         self.field = self.field or ("field" if by_table else None)
         refuse(
-            not self.distance,
-            f"goes with --distance. With {flag(self.place)}, give --z-range.",
-            "distance_range",
+            not self.distance, f"goes with --distance. With --{self.place}, give --z-range.", "distance_range"
         )
         refuse(self.distance, "needs redshifts. With --distance, give --distance-range.", "z_range")
         refuse(self.flux, "goes with --mag. With --flux, give --flux-limit.", "mag_limit")
@@ -194,21 +173,17 @@ class CatalogOptions(SurveyOptions):
         refuse(by_table, "and --field-table both give the fields' areas. Give one of them.", "field_area")
         refuse(not self.regions, "is used only to split the sky. Give --regions too.", "ra", "dec")
         limit = f"{self.light}_limit"
-        if getattr(self, limit) is None and not by_table:
-            raise InputError(
-                f"{flag(self.light)} needs {flag(limit)}, the survey's faint limit: a number or a column."
-            )
+        faint, bright = getattr(self, limit), self.bright_limit
+        if faint is None and not by_table:
+            needed = f"{flag(limit)}, the survey's faint limit"
+            raise InputError(f"{flag(self.light)} needs {needed}: a number or a column.")
         for name in limit, "bright_limit", "field_area":
             if isinstance(value := getattr(self, name), float) and self.mag and name != "field_area":
                 number(name, value, -100, 100)
             elif isinstance(value, float) and value <= 0:
                 raise InputError(f"{flag(name)} must be above 0, not {value}.")
-        faint, bright = getattr(self, limit), self.bright_limit
-        if (
-            isinstance(faint, float)
-            and isinstance(bright, float)
-            and (bright >= faint if self.mag else bright <= faint)
-        ):
+        both_numbers = isinstance(faint, float) and isinstance(bright, float)
+        if both_numbers and (bright >= faint if self.mag else bright <= faint):
             raise InputError(f"--bright-limit {bright:g} must be brighter than {flag(limit)} {faint:g}.")
 
 
@@ -223,18 +198,14 @@ class MockOptions(SurveyOptions):
     )
     _: KW_ONLY
     z_range: Any = _option(DISTANCE, "A B", "The redshifts (0.01 0.2, or those of the field table)", interval)
-    mag_limit: float | None = _option(
-        LIGHT, "X", "The faint limit in magnitude (17.6, or those of the field table)", _within(-30, 50)
+    mag_limit: float | None = _number(
+        LIGHT, "X", "The faint limit in magnitude (17.6, or those of the field table)", -30, 50
     )
-    bright_limit: float | None = _option(LIGHT, "X", "The bright limit in magnitude", _within(-30, 50))
-    fields: int | None = _option(
-        SKY, "N", "The number of fields, of equal area (1)", partial(count, low=1, high=MAX_FIELDS)
-    )
-    sigma_v: float | None = _option(
-        STRUCTURE, "SIGMA", "The dispersion of ln(density) between fields", _within(0, 5)
-    )
-    clustering: float | None = _option(
-        STRUCTURE, "SIGMA", "The dispersion of ln(density) between 40 shells in redshift", _within(0, 5)
+    bright_limit: float | None = _number(LIGHT, "X", "The bright limit in magnitude", -30, 50)
+    fields: int | None = _number(SKY, "N", "The number of fields, of equal area (1)", 1, MAX_FIELDS)
+    sigma_v: float | None = _number(STRUCTURE, "SIGMA", "The dispersion of ln(density) between fields", 0, 5)
+    clustering: float | None = _number(
+        STRUCTURE, "SIGMA", "The dispersion of ln(density) between 40 shells in redshift", 0, 5
     )
     seed: int = _option(RUNNING, "N", "The seed of every random draw (0)", default=0)
     device: Any = _option(RUNNING, "NAME", "cpu, gpu or a numbered one such as gpu:1 (JAX's default)")
@@ -246,12 +217,8 @@ class FieldsOptions(Options):
     _: KW_ONLY
     value: str | None = _column(COLUMNS, "Each field's measured value")
     error: str | None = _column(COLUMNS, "Its standard error")
-    scale: str = _option(
-        COLUMNS, "NAME", "What those two are: linear, ln or log10 (linear)", default="linear"
-    )
+    scale: str = _option(COLUMNS, "NAME", "The scale of both: linear, ln or log10 (linear)", default="linear")
     counts: str | None = _column(COLUMNS, "Whole counts instead, which may be zero")
-    area: str | None = _column(
-        COLUMNS, "With counts, each field's area; a declared solid angle becomes square degrees"
-    )
+    area: str | None = _column(COLUMNS, "With counts, each field's area; declared solid angles become deg^2")
     name: str | None = _column(COLUMNS, "Each field's label")
-    hdu: int | str | None = _option(COLUMNS, "NAME", "The table's number or name, in a file that has several")
+    hdu: int | str | None = _option(COLUMNS, "NAME", "The table's number or name, if a file has several")

@@ -8,7 +8,7 @@ from phistar.errors import InputError, whole_number
 
 
 def flag(option: str) -> str:
-    """The command line's spelling of a keyword."""
+    """Spell a keyword as the command line does: z_range is --z-range."""
     return "--" + option.replace("_", "-")
 
 
@@ -57,25 +57,9 @@ def interval(option: str, values: Any) -> tuple[float, float]:
     """Return two rising numbers."""
     ends = numbers(option, values)
     if len(ends) != 2 or not ends[0] < ends[1]:
-        raise InputError(
-            f"{flag(option)} must be two different numbers, the smaller first, not {_shown(values)}."
-        )
+        needed = "two different numbers, the smaller first"
+        raise InputError(f"{flag(option)} must be {needed}, not {_shown(values)}.")
     return ends[0], ends[1]
-
-
-def one_of(**options: Any) -> str:
-    """The name of the only option that was given."""
-    given = [name for name, value in options.items() if value is not None]
-    if len(given) != 1:
-        raise InputError(f"Give exactly one of {', '.join(map(flag, options))}.")
-    return given[0]
-
-
-def refuse(reason: str, **options: Any) -> None:
-    """Stop if any of these options was given."""
-    for name, value in options.items():
-        if value is not None:
-            raise InputError(f"{flag(name)} {reason}")
 
 
 def _shown(value: Any) -> str:

@@ -1,12 +1,12 @@
 """`regions=`: the sky split into parts that hold equal numbers of galaxies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from phistar.errors import InputError
 from phistar.numerics.arrays import Floats, Ints
-from phistar.survey.io.columns import Table, matches
+from phistar.survey.io.columns import Table
 
 SPLIT_ROWS = 1 << 19  # galaxies on which the boundaries are placed
 _USUAL = {
@@ -16,60 +16,43 @@ _USUAL = {
 
 
 def coordinate(table: Table, option: str) -> str:
-    """The column that has a usual name for "ra" or "dec"."""
-    usual = (name for name in _USUAL[option].split() if matches(name, table.columns))
-    return next(usual, option)  # without one, `Table.find` lists the columns
+    """Find a usual name for "ra" or "dec" in the table. Without one, `Table.find` will list the columns."""
+    return next(filter(table.has, _USUAL[option].split()), option)
 
 
-def _vectors(ra: Floats, dec: Floats) -> Floats:
+def unit_vectors(ra: Floats, dec: Floats) -> Floats:
+    """Turn N positions in degrees into points on the unit sphere, with shape (N, 3)."""
     ra, dec = np.radians(ra), np.radians(dec)
     return np.stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)], axis=1)
 
 
-def split_sky(ra: Floats, dec: Floats, count: int) -> Callable[[Floats, Floats], Ints]:
-    """Return a map from positions to `count` compact regions that hold equal numbers of these galaxies.
+def split_sky(galaxies: Floats, count: int) -> Callable[[Floats], Ints]:
+    """Return a map from unit vectors to `count` compact regions that hold equal numbers of these galaxies.
 
     Each part is cut in two across its longest axis. The cuts are planes through unit vectors, so RA = 0 and
     the poles are not special.
     """
-    cuts: dict[range, tuple[Floats, float]] = {}
 
-    def place(points: Floats, regions: range) -> None:
+    def split(points: Floats, regions: range) -> Callable[[Floats], Ints]:
         if len(points) < len(regions):
             raise InputError(f"Too few galaxies have different positions for {count} regions. Ask for fewer.")
         if len(regions) == 1:
-            return
+            return lambda vectors: np.full(len(vectors), regions[0], np.int32)
         axis = np.linalg.eigh(np.cov(points.T))[1][:, -1]
         axis *= np.sign(axis[np.argmax(np.abs(axis))])
-        along = _project(points, axis)
-        first, second = _halves(regions)
-        rank = round(len(points) * len(first) / len(regions))
+        along, half = np.einsum("ij,j", points, axis), len(regions) // 2
+        rank = round(len(points) * half / len(regions))
         middle = float(np.partition(along, [rank - 1, rank])[rank - 1 : rank + 1].mean())
-        cuts[regions] = axis, middle
-        place(points[along < middle], first)
-        place(points[along >= middle], second)
+        lower = split(points[along < middle], regions[:half])
+        upper = split(points[along >= middle], regions[half:])
 
-    def assign(ra: Floats, dec: Floats) -> Ints:
-        points, index = _vectors(ra, dec), np.empty(len(ra), np.int32)
-        pending = [(np.arange(len(ra)), range(count))]
-        while pending:
-            rows, regions = pending.pop()
-            if len(regions) == 1:
-                index[rows] = regions[0]
-            elif len(rows):
-                axis, middle = cuts[regions]
-                below = _project(points[rows], axis) < middle
-                pending += zip((rows[below], rows[~below]), _halves(regions), strict=True)
-        return index
+        def assign(vectors: Floats) -> Ints:
+            index = np.empty(len(vectors), np.int32)
+            if len(vectors):  # a chunk of a sorted catalogue misses most regions
+                below = np.einsum("ij,j", vectors, axis) < middle
+                index[below], index[~below] = lower(vectors[below]), upper(vectors[~below])
+            return index
 
-    place(_vectors(ra, dec), range(count))
-    return assign
+        return assign
 
-
-def _project(points: Floats, axis: Floats) -> Floats:
-    along: Floats = np.einsum("ij,j", points, axis)
-    return along
-
-
-def _halves(regions: range) -> Sequence[range]:
-    return regions[: len(regions) // 2], regions[len(regions) // 2 :]
+    return split(galaxies, range(count))

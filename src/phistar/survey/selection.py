@@ -1,16 +1,15 @@
 """From rows of a catalogue to galaxies with windows, counting every row that is left out."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phistar.models.data.sample import ROUNDING
 from phistar.numerics.arrays import Bools, Floats
 from phistar.survey.cosmology import LIGHT_SPEED, LineOfSight
+from phistar.survey.store import Columns
 
 # How far, relatively, a value may lie beyond a limit and still be at it: 17.6 is 17.6000004 in float32.
 SLACK = float(np.finfo(np.float32).eps)
@@ -21,7 +20,7 @@ _NINES = np.array([10.0**whole - 10.0**-decimals for whole in range(1, 10) for d
 
 
 def nines(values: Floats, least: float, sure: float) -> Bools:
-    """Where values are placeholders such as 9.9999, 99 or 9999.
+    """Mark the values that are placeholders such as 9.9999, 99 or 9999.
 
     Those from `sure` up always are. Those from `least` up could be measurements, and count only where they
     repeat far more often than their neighbours.
@@ -45,7 +44,7 @@ def nines(values: Floats, least: float, sure: float) -> Bools:
 
 
 def placeholders(kind: str, values: Floats) -> Bools:
-    """Where a column of this kind holds a stand-in for a missing value."""
+    """Mark the stand-ins for missing values in a column of this kind."""
     match kind:
         case "mag":
             return (values <= -9) | (values >= 50) | np.isin(values, (0, -1))
@@ -55,17 +54,13 @@ def placeholders(kind: str, values: Floats) -> Bools:
             return (values <= -0.9) | (values >= 90) | nines(values, 9, 9.99)
         case "cz":
             return (values <= -999) | nines(values, 999, 99999)
-        case "limit":
-            return (values <= -9) | (values >= FILL) | nines(values, 9999, 9999)
-        case "weight":
-            return (values <= -9) | (values >= FILL) | nines(values, 99, 99)
-    return (values <= -9) | (values >= FILL) | nines(values, 99, 9999)
+    least, sure = {"limit": (9999, 9999), "weight": (99, 99)}.get(kind, (99, 9999))
+    return (values <= -9) | (values >= FILL) | nines(values, least, sure)
 
 
-def within(values: Floats, low: Any, high: Any) -> Bools:
-    """Inclusive limits, up to the rounding of single precision."""
-    inside: Bools = (values >= low - SLACK * np.abs(low)) & (values <= high + SLACK * np.abs(high))
-    return inside
+def _within(values: Floats, low: Floats | float, high: Floats | float) -> Bools:
+    """Mark the values from `low` to `high` inclusive, up to the rounding of single precision."""
+    return (values >= low - SLACK * abs(low)) & (values <= high + SLACK * abs(high))
 
 
 @dataclass
@@ -91,31 +86,30 @@ class Selection:
     dropped: Counter[str] = field(default_factory=Counter)
 
     def magnitude(self, values: Any) -> Any:
-        """Measurements or limits as magnitudes."""
+        """Turn measurements or limits, in mag or Jy, into magnitudes."""
         return values if self.light == "mag" else AB_ZERO - 2.5 * np.log10(values)
 
+    def tightest(self, key: str) -> np.ufunc:
+        """Return fmin or fmax: the one that picks, of two such limits or ends of the range, that which cuts more."""
+        return np.fmin if key in ("far", "faint" if self.light == "mag" else "bright") else np.fmax
+
     def tighter(self, key: str, own: Floats, column: Floats | None = None) -> Floats:
-        """Whichever cuts more: a field's `own` value of a limit or an end of the range, or the whole catalogue's."""
-        fixed = {
-            "near": self.sight.near,
-            "far": self.sight.far,
-            "bright": -np.inf if self.light == "mag" else np.inf,
-        }
-        whole = (fixed | self.limits).get(key, np.nan) if column is None else column
-        upper = key == "far" or key == ("faint" if self.light == "mag" else "bright")
-        return np.fmin(own, whole) if upper else np.fmax(own, whole)
+        """Tighten the fields' `own` limits or ends of the range by a column's, or else by the whole catalogue's."""
+        unlimited = -np.inf if self.light == "mag" else np.inf
+        whole = {"near": self.sight.near, "far": self.sight.far, "faint": np.nan, "bright": unlimited}
+        return np.asarray(self.tightest(key)(own, (whole | self.limits)[key] if column is None else column))
 
     def is_real(self, key: str, values: Floats) -> Bools:
-        """Where a column holds a measurement or a limit, rather than a blank or a placeholder."""
+        """Mark the cells that hold a measurement or a limit, rather than a blank or a placeholder."""
         with np.errstate(invalid="ignore"):
-            return np.all(list(self._valid({key: values}).values()), axis=0)
+            return np.asarray(np.all(list(self._valid({key: values}).values()), axis=0))
 
-    def converted(self, chunk: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        """A chunk in the standard units."""
+    def converted(self, chunk: Columns) -> Columns:
+        """Bring a chunk to the standard units."""
         scaled = {key: scale for key, scale in self.scales.items() if scale != 1 and key in chunk}
         return {**chunk, **{key: chunk[key] * scale for key, scale in scaled.items()}}
 
-    def apply(self, chunk: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    def apply(self, chunk: Columns) -> Columns:
         """Return the galaxies of a chunk: its columns, and "abs_mag", "abs_faint" and perhaps "abs_bright".
 
         "place" comes back as a redshift or Mpc, and "light", "faint" and "bright" as magnitudes.
@@ -126,10 +120,9 @@ class Selection:
         for key, values in self.by_field.items():
             rows[key] = self.tighter(key, values[rows["field"]], rows.get(key))
         with np.errstate(invalid="ignore"):
-            rows = self._keep(rows, self._valid(chunk) | self._placed(rows) | self._observable(rows))
-        rows["place"] = np.clip(
-            rows["place"], rows.pop("near", self.sight.near), rows.pop("far", self.sight.far)
-        )
+            rows = self._keep(rows, self._valid(chunk) | self._observable(rows))
+        near, far = rows.pop("near", self.sight.near), rows.pop("far", self.sight.far)
+        rows["place"] = np.clip(rows["place"], near, far)
         with np.errstate(divide="ignore"):
             rows |= {key: self.magnitude(rows[key]) for key in ("light", "faint", "bright") if key in rows}
         limits = {key: self.magnitude(value) for key, value in self.limits.items()} | rows
@@ -143,18 +136,18 @@ class Selection:
         rows |= {"abs_mag": np.clip(mag, bright, faint), "abs_faint": faint}
         if "bright" in limits or brightest > -np.inf:
             rows["abs_bright"] = bright
+        inside = (mag >= brightest - ROUNDING) & (mag <= faintest + ROUNDING)
         rules = {
-            "outside the absolute-magnitude range": (mag >= brightest - ROUNDING)
-            & (mag <= faintest + ROUNDING),
+            "outside the absolute-magnitude range": inside,
             "window of zero width": bright + ROUNDING < faint,
         }
         if "faint" in chunk and len(mag):  # a limit such as 40, far beyond every galaxy and the usual limit
-            rules["limit is a placeholder"] = (
-                rows["faint"] < max(rows["light"].max(), np.median(rows["faint"])) + 5
-            )
+            deepest = max(rows["light"].max(), np.median(rows["faint"])) + 5
+            rules["limit is a placeholder"] = rows["faint"] < deepest
         return self._keep(rows, rules)
 
-    def _valid(self, rows: Mapping[str, NDArray[Any]]) -> dict[str, Bools]:
+    def _valid(self, rows: Columns) -> dict[str, Bools]:
+        """Mark the rows that pass each test of their cells, keyed by the reason for dropping the others."""
         kinds = {
             "place": (self.place, NOUNS[self.place]),
             "light": (self.light, NOUNS[self.light]),
@@ -171,36 +164,30 @@ class Selection:
             unlimited = key == "bright" and values == (-np.inf if kind == "mag" else np.inf)
             rules[f"{noun} missing"] = np.isfinite(values) | unlimited
             repeats = key in ("faint", "bright") and kind == "flux"  # as limits do by nature
-            rules[f"{noun} is a placeholder"] = (
-                ~placeholders("limit" if repeats else kind, values) | unlimited
-            )
+            placeholder = placeholders("limit" if repeats else kind, values)
+            rules[f"{noun} is a placeholder"] = ~placeholder | unlimited
             if kind not in ("mag", "k_correction"):
                 rules[f"{noun} zero or negative"] = values > 0
         return rules
 
-    def _placed(self, rows: Mapping[str, NDArray[Any]]) -> dict[str, Bools]:
+    def _observable(self, rows: Columns) -> dict[str, Bools]:
+        """Mark likewise the rows that lie within the survey: on the sky, in distance and in brightness."""
         rules = {}
         if "field" in rows:
             rules["field missing"] = rows["field"] >= 0
         if "ra" in rows:
-            rules["position missing"] = (
-                (rows["ra"] >= -180) & (rows["ra"] <= 360) & (np.abs(rows["dec"]) <= 90)
-            )
-        return rules
-
-    def _observable(self, rows: Mapping[str, NDArray[Any]]) -> dict[str, Bools]:
+            rules["position missing"] = (rows["ra"] >= -180) & (rows["ra"] <= 360) & (abs(rows["dec"]) <= 90)
         noun = "distance" if self.place == "distance" else "redshift"
-        near, far = rows.get("near", self.sight.near), rows.get("far", self.sight.far)
-        rules = {f"outside the {noun} range": within(rows["place"], near, far)}
+        cuts: dict[str, Any] = {"near": self.sight.near, "far": self.sight.far, **self.limits, **rows}
+        rules[f"outside the {noun} range"] = _within(rows["place"], cuts["near"], cuts["far"])
         sign = 1 if self.light == "mag" else -1  # so that larger is fainter
-        limits: dict[str, Any] = {**self.limits, **rows}
         light = sign * rows["light"]
-        rules["fainter than the limit"] = within(light, -np.inf, sign * limits["faint"])
-        if "bright" in limits:
-            rules["brighter than the bright limit"] = within(light, sign * limits["bright"], np.inf)
+        rules["fainter than the limit"] = _within(light, -np.inf, sign * cuts["faint"])
+        if "bright" in cuts:
+            rules["brighter than the bright limit"] = _within(light, sign * cuts["bright"], np.inf)
         return rules
 
-    def _keep(self, rows: dict[str, NDArray[Any]], rules: dict[str, Bools]) -> dict[str, NDArray[Any]]:
+    def _keep(self, rows: Columns, rules: dict[str, Bools]) -> Columns:
         keep = np.ones(len(rows["place"]), bool)
         left = len(keep)
         for reason, good in rules.items():

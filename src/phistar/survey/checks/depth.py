@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import bdtr
 
 from phistar.errors import InputError
 from phistar.numerics.arrays import Floats, pick
 from phistar.survey.parsing import flag
 from phistar.survey.selection import AB_ZERO
-from phistar.survey.store import thin
+from phistar.survey.store import Columns, thin
 
 CHANCE = 1e-6  # of a shortfall this large in a complete sample
 DROP = 5.0  # no luminosity function falls from its peak by this factor within half a magnitude
@@ -34,7 +33,7 @@ class _Edge(NamedTuple):
 def _cliff(
     value: Floats, reach: Floats, weight: Floats, rising: bool = False, beyond: Floats = _BEYOND
 ) -> _Edge:
-    """The most significant sudden end of the counts of `value`, among galaxies whose windows reach past it."""
+    """Find the most significant sudden end of the counts of `value`, among galaxies whose windows reach past it."""
     order = np.argsort(value)
     value, reach, weight = value[order], reach[order], weight[order]
     best, farthest = _Edge(1.0, 0.0, math.nan), reach.max()
@@ -58,7 +57,7 @@ def _cliff(
 
 
 def _fades(mag: Floats, bright: Floats, faint: Floats, place: Floats) -> bool:
-    """Whether far galaxies are much brighter than near ones, over magnitudes at which both should be complete."""
+    """Say whether far galaxies are much brighter than near ones, at magnitudes where both should be complete."""
     low, high = np.quantile(bright, 0.75, method="lower"), np.quantile(faint, 0.1)
     box = (bright <= low) & (faint >= high) & (mag >= low) & (mag <= high)
     mag = mag[box][np.argsort(place[box])]
@@ -70,27 +69,24 @@ def _fades(mag: Floats, bright: Floats, faint: Floats, place: Floats) -> bool:
     return faint_far < 0.5 * third / DROP and bdtr(faint_far, third // 2 + faint_far, 0.5) < CHANCE
 
 
-def check(
-    galaxies: Mapping[str, NDArray[Any]], stated: float, cuts: Mapping[str, Any], scale: float
-) -> list[str]:
+def check(galaxies: Columns, stated: float, cuts: Mapping[str, Any], scale: float) -> list[str]:
     """Stop if the galaxies end well short of their faint limits. Return a note if they do at the bright end.
 
     `stated` is the faint limit in magnitudes if all galaxies have one, and `scale` the flux column's unit in Jy.
     """
     some = thin(len(galaxies["light"]), 1 << 14)
 
-    def column(key: str, default: Any) -> Floats:
-        values: Floats = pick(galaxies[key], some) if key in galaxies else np.full(len(some), default)
-        return values
+    def column(key: str, default: float = 0.0) -> Floats:
+        return pick(galaxies[key], some) if key in galaxies else np.full(len(some), default)
 
     def spelled(mag: float, fainter: bool) -> str:
-        """An apparent magnitude as the user would give it, rounded outwards."""
+        """Write an apparent magnitude as the user would give it, rounded outwards."""
         if "mag" in cuts:
             return f"{(math.ceil(100 * mag - 1e-3) if fainter else math.floor(100 * mag + 1e-3)) / 100:g}"
         return f"{10 ** (0.4 * (AB_ZERO - mag)) / scale:.3g}"
 
-    mag, faint, bright = column("abs_mag", 0), column("abs_faint", 0), column("abs_bright", -np.inf)
-    light, limit, weight = column("light", 0), column("faint", stated), column("weight", 1.0)
+    mag, faint, bright = column("abs_mag"), column("abs_faint"), column("abs_bright", -np.inf)
+    light, limit, weight = column("light"), column("faint", stated), column("weight", 1.0)
     depth = light - limit
     # Counts need not rise in a thin shell or a complete volume, where M says nothing of the distance.
     offset = light - mag
@@ -102,16 +98,13 @@ def check(
             f"The galaxies end abruptly at M = {absolute.at:.2f} although fainter ones are within the limit, so the "
             f"catalogue seems cut in absolute magnitude. Say so with --abs-mag-range -99 {absolute.at:.2f}."
         )
-    edge, ranked = None, np.sort(depth)
-    if apparent.chance < CHANCE or (
-        np.quantile(depth, 0.99) < -0.5 and _fades(mag, bright, faint, column("place", 0))
-    ):
+    abrupt = apparent.chance < CHANCE
+    if abrupt or (np.quantile(depth, 0.99) < -0.5 and _fades(mag, bright, faint, column("place"))):
+        ranked = np.sort(depth)
         before, after = np.diff(np.searchsorted(ranked, apparent.at + np.array([-0.25, 0, 0.25]), "right"))
-        sharp = apparent.chance < CHANCE and after <= 0.03 * before
         # Counts that trail off are complete at most to their peak, the middle of the fullest half magnitude.
         fullest = np.argmax(np.arange(len(ranked)) - np.searchsorted(ranked, ranked - 0.5))
-        edge = apparent.at if sharp else ranked[fullest] - 0.25
-    if edge is not None:
+        edge = apparent.at if abrupt and after <= 0.03 * before else ranked[fullest] - 0.25
         option, given = flag(name := "mag_limit" if "mag" in cuts else "flux_limit"), cuts.get(name)
         harm = "The fit would take the missing galaxies for a falling faint end."
         if "faint" in galaxies:
@@ -131,9 +124,8 @@ def check(
     top = _cliff(-light, mag - light - bright, weight, beyond=_BEYOND[:1])
     if top.chance < CHANCE and "bright" not in galaxies:
         real = spelled(-top.at, fainter=False)
-        return [
-            f"The galaxies start abruptly at {real}. If brighter ones were left out, give --bright-limit {real}."
-        ]
+        remedy = f"If brighter ones were left out, give --bright-limit {real}"
+        return [f"The galaxies start abruptly at {real}. {remedy}."]
     return []
 
 

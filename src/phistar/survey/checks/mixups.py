@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from phistar.survey.cosmology import LIGHT_SPEED
 from phistar.survey.io import units
 from phistar.survey.io.columns import Table, listed
 from phistar.survey.parsing import flag
-from phistar.survey.selection import FILL, nines, placeholders
+from phistar.survey.selection import FILL, Selection, nines, placeholders
+from phistar.survey.store import Columns
 
 _REDSHIFT = re.compile(
     r".*redshift.*|z_?(spec|sp|phot|ph|cmb|hel|helio|obs|best|tonry)|(spec|photo?)_?z", re.I
@@ -44,38 +45,34 @@ def _usable(kind: str, values: Floats) -> Floats:
 
 
 def check_columns(
-    table: Table,
-    columns: Mapping[str, str],
-    rows: Mapping[str, Floats],
-    place: str,
-    light: str,
-    extent: Sequence[float] | None,
+    table: Table, columns: Mapping[str, str], rows: Columns, cuts: Selection, far: float
 ) -> None:
-    """Stop if most of a column cannot be the quantity that it was given as. `rows` samples the table."""
+    """Stop if most of a column cannot be the quantity that it was given as.
+
+    `rows` is a sample of the table, and `far` the far end of the range, or 0 if none was given.
+    """
 
     def require(role: str, good: bool, what: str, remedy: str) -> None:
         if not good:
             raise InputError(f"Column {columns[role]!r} has a median of {middle:.4g}, {what}. {remedy}.")
 
     def measured(values: Floats) -> Floats:
-        """Without the placeholders of any quantity, which may fill much of a column."""
+        """Leave out the placeholders of any quantity, which may fill much of a column."""
         size = np.abs(values)
         return values[(size < FILL) & ~np.isin(size, (0, 1, 100, 1000)) & ~nines(size, 9, 9)]
 
     values = measured(rows["place"])
     if len(values := values[values > 0]):
         middle = float(np.median(values))
-        if place == "z":
-            others = [
-                name for name in table.columns if _REDSHIFT.fullmatch(name) and name != columns["place"]
-            ]
+        if cuts.place == "z":
+            others = [name for name in filter(_REDSHIFT.fullmatch, table.columns) if name != columns["place"]]
             hint = f" (perhaps {listed(others, 3)})" if others else ""
             remedy = "Give km/s as --cz, and Mpc as --distance"
             require("place", middle < 30, "so it holds velocities or distances, not redshifts", remedy)
-            early = extent is not None and middle <= min(extent[1], 13)  # a search for the first galaxies
+            early = middle <= min(far, 13)  # a search for the first galaxies
             what = "so it looks like magnitudes in the z band, not redshifts"
             require("place", middle < 7 or early, what, f"Give the column of redshifts{hint} as --z")
-        elif place == "cz":
+        elif cuts.place == "cz":
             require("place", middle > 30, "so it looks like redshifts, not km/s", "Give redshifts as --z")
             require("place", middle < 2e6, "so it looks like m/s, not km/s", "Divide it by 1000")
         elif not units.declared(table, columns["place"], "Mpc"):
@@ -86,11 +83,9 @@ def check_columns(
         low, first, middle, third, high = np.percentile(values, [5, 25, 50, 75, 95])
         # Fluxes trail off upwards from their limit. Magnitudes pile up just below theirs.
         trailing = len(values) >= 30 and third - middle > max(0.3 * middle, 1.3 * (middle - first))
-        if light == "mag":
-            what = "so it looks like absolute magnitudes"
-            require(
-                "light", middle > -2, what, "Give apparent ones as --mag, or pass these to phistar.Sample"
-            )
+        if cuts.light == "mag":
+            remedy = "Give apparent ones as --mag, or pass these to phistar.Sample"
+            require("light", middle > -2, "so it looks like absolute magnitudes", remedy)
             what = "and the size or spread of fluxes, not of magnitudes"
             require("light", middle < 40 and not trailing, what, "Give fluxes as --flux")
         else:
@@ -108,13 +103,13 @@ def check_columns(
 
 
 def _rounded(value: float, up: bool) -> float:
-    """To two significant figures."""
+    """Round up or down to two significant figures."""
     step = 10.0 ** (math.floor(math.log10(value)) - 1)
     return (math.ceil if up else math.floor)(value / step) * step
 
 
 def suggest_range(distances: Floats) -> tuple[float, float]:
-    """A range around the bulk of some positive redshifts or distances."""
+    """Suggest a range around the bulk of some positive redshifts or distances."""
     low, first, middle, third, high = np.percentile(distances, [2, 25, 50, 75, 99])
     # The percentiles alone would let in wild values that are common.
     return _rounded(max(low, first / 30, middle / 50), up=False), _rounded(min(high, 6 * third), up=True)
@@ -140,6 +135,5 @@ def nothing_left(columns: Mapping[str, str], rows: Mapping[str, Floats], dropped
         if len(values := rows[role][np.isfinite(rows[role])])
     ]
     found = f": {' and '.join(spans)}" if spans else ""
-    return (
-        f"No galaxy passes the cuts ({reasons}). Check the range and the limits against the columns{found}."
-    )
+    remedy = f"Check the range and the limits against the columns{found}"
+    return f"No galaxy passes the cuts ({reasons}). {remedy}."

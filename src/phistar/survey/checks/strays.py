@@ -6,18 +6,14 @@ t. So the mean of the outermost j spacings, which is how far those j galaxies li
 set against the mean of the spacings that follow. Their ratio has an F distribution.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import bdtr
 
 from phistar.errors import InputError, name_rows
 from phistar.numerics.arrays import Floats, Ints, pick, slices
 from phistar.survey.checks.mixups import suggest_range
 from phistar.survey.cosmology import LineOfSight
-from phistar.survey.store import thin
+from phistar.survey.store import Columns, thin
 
 TAIL = 4096  # outermost galaxies that are ranked exactly
 SHARE = 0.1  # the most of a sample that can be strays
@@ -32,6 +28,7 @@ STAR_GAP = 6.0  # mag
 
 
 def _outermost(mag: Floats, sign: int) -> Ints:
+    """Return the positions of the TAIL faintest galaxies, or of the brightest if `sign` is -1."""
     best = np.empty(0, np.intp)
     for part in slices(len(mag)):
         values = sign * mag[part]
@@ -43,7 +40,7 @@ def _outermost(mag: Floats, sign: int) -> Ints:
 
 
 def _detached(x: Floats, baseline: int, faint: bool) -> int:
-    """How many of the falling values `x` stand apart from the rest.
+    """Count the first of the falling values `x` that stand apart from the rest.
 
     A nearby cluster or an upturn can lengthen the faint tail, so there only an empty stretch is evidence.
     """
@@ -69,20 +66,19 @@ def _detached(x: Floats, baseline: int, faint: bool) -> int:
 
 
 def _crowded(z: Floats, far: float) -> bool:
-    """Whether too many redshifts are local. For slopes above -2, more lie between LOCAL and twice that."""
-    local, both = (
-        sum(int(np.count_nonzero(z[part] < end)) for part in slices(len(z))) for end in (LOCAL, 2 * LOCAL)
-    )
+    """Say whether too many redshifts are local. For slopes above -2, more lie between LOCAL and twice that."""
+    local = sum(np.count_nonzero(z[part] < LOCAL) for part in slices(len(z)))
+    both = sum(np.count_nonzero(z[part] < 2 * LOCAL) for part in slices(len(z)))
     return far >= 2 * LOCAL and bdtr(both - local, both, 0.5) < 1e-3
 
 
 def _stars(mag: Floats, z: Floats, crowded: bool) -> int:
-    """How many of the faintest, in falling `mag`, are stars: local, and either too many or far too faint."""
+    """Count the stars at the start of the falling `mag`: they are local, and either too many or far too faint."""
     count = int(np.argmin(z < LOCAL))
     return count if count and (crowded or mag[count - 1] - mag[count] >= STAR_GAP) else 0
 
 
-def check(galaxies: Mapping[str, NDArray[Any]], sight: LineOfSight) -> None:
+def check(galaxies: Columns, sight: LineOfSight) -> None:
     """Stop if some galaxies are far brighter or fainter than the rest allow, naming their rows."""
     mag, place = galaxies["abs_mag"], galaxies["place"]
     some = thin(len(mag))
@@ -103,9 +99,8 @@ def check(galaxies: Mapping[str, NDArray[Any]], sight: LineOfSight) -> None:
                 break
         else:
             continue
-        found = np.concatenate(
-            [p.start + np.flatnonzero(sign * mag[p] > sign * between) for p in slices(len(mag))]
-        )
+        beyond = [part.start + np.flatnonzero(sign * mag[part] > sign * between) for part in slices(len(mag))]
+        found = np.concatenate(beyond)
         found = found[np.argsort(-sign * mag[found], kind="stable")]
         low, high = (edge, high) if sign < 0 else (low, edge)
         strays.append(found)
@@ -126,6 +121,5 @@ def check(galaxies: Mapping[str, NDArray[Any]], sight: LineOfSight) -> None:
     if np.mean((wild >= first) & (wild <= last)) > 0.5:  # their magnitudes are at fault, or no range helps
         ends = np.clip([low - 0.5, high + 0.5], *np.clip(sight.abs_range, -99, 99)).round(1)
         remedy = f"--abs-mag-range {ends[0]:g} {ends[1]:g}"
-    raise InputError(
-        f"Wrong {noun} or magnitudes would distort the fit: {', and '.join(problems)}. Try {remedy}, or correct those rows."
-    )
+    harm = f"Wrong {noun} or magnitudes would distort the fit"
+    raise InputError(f"{harm}: {', and '.join(problems)}. Try {remedy}, or correct those rows.")

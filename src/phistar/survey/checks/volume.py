@@ -5,7 +5,7 @@ import numpy as np
 from phistar.errors import InputError
 from phistar.models.data.sample import Regions, Sample
 from phistar.models.data.survey import Depth
-from phistar.numerics.arrays import Floats, Ints, pick, slices
+from phistar.numerics.arrays import Bools, Floats, Ints, pick, slices
 from phistar.survey.cosmology import LIGHT_SPEED
 from phistar.survey.store import thin
 
@@ -17,37 +17,31 @@ _DECLARE = "List every field with its area and limits, empty ones included, in -
 
 def check_declared(labels: list[str], depths: Depth, limit_column: bool = False) -> None:
     """Stop unless each field of a field table has a faint limit, or may get one from a column, beyond its bright one."""
-    for bad, problem in (
-        (
-            np.isnan(depths.faint) & (not limit_column),
-            "has no faint limit. Give one in the field table, or for all fields",
-        ),
-        (
-            depths.bright >= depths.faint,
-            "has a bright limit that is not brighter than its faint one. Correct them",
-        ),
-    ):
-        for field in np.flatnonzero(bad)[:1]:
-            raise InputError(f"Field {labels[field]!r} {problem}.")
+    if not limit_column and (unlimited := np.isnan(depths.faint)).any():
+        remedy = "Give one in the field table, or for all fields"
+        raise InputError(f"Field {labels[np.argmax(unlimited)]!r} has no faint limit. {remedy}.")
+    if (crossed := depths.bright >= depths.faint).any():
+        problem = "has a bright limit that is not brighter than its faint one"
+        raise InputError(f"Field {labels[np.argmax(crossed)]!r} {problem}. Correct them.")
 
 
-def check_counted(counted: int, galaxies: int) -> list[str]:
+def check_counted(is_counted: Bools) -> list[str]:
     """Say how many of the galaxies densities count, and stop if that is next to none."""
-    rest = f"{counted} of the {galaxies} galaxies lie within the limits that hold throughout their field and for every K"
+    galaxies = len(is_counted)
+    counted = sum(np.count_nonzero(is_counted[part]) for part in slices(galaxies))
+    tally = f"{counted} of the {galaxies} galaxies lie within the limits that hold throughout their field and for every K"
     if counted < min(galaxies, 4):
-        raise InputError(
-            f"Only {rest}, too few for a density. Declare parts of differing depth in --field-table."
-        )
-    return [f"{rest}. Densities count those, and shapes use all."] if counted < 0.99 * galaxies else []
+        remedy = "Declare parts of differing depth in --field-table"
+        raise InputError(f"Only {tally}, too few for a density. {remedy}.")
+    return [f"{tally}. Densities count those, and shapes use all."] if counted < 0.99 * galaxies else []
 
 
 def check_missing_fields(objects: Ints) -> None:
     """Stop if the fields that have rows hold so few objects that others must have had none, and so no row."""
     single, double = np.count_nonzero(objects == 1), np.count_nonzero(objects == 2)
     missing = single * (single - 1) / (2 * (double + 1))  # Chao's (1987) lower bound
-    if (
-        missing > _MATTERS * len(objects) and objects.all()
-    ):  # a row that only declares a field shows that none is lost
+    # A row that only declares a field shows that none is lost.
+    if missing > _MATTERS * len(objects) and objects.all():
         raise InputError(
             f"{single} of the {len(objects)} fields hold a single object, so fields with none are probably missing "
             f"from the catalogue, and the densities would be too high. {_DECLARE}. If none is missing, confirm that "
@@ -57,16 +51,12 @@ def check_missing_fields(objects: Ints) -> None:
 
 def check_empty_fields(regions: Regions, listed: Depth, declared: Depth) -> None:
     """Stop if a field has no galaxy to show its limit, and that limit is unknown or its area is needed."""
-    occupied = np.unique(
-        np.concatenate([np.unique(regions.of_galaxy[part]) for part in slices(len(regions.of_galaxy))])
-    )
+    occupied = np.concatenate([np.unique(regions.of_galaxy[part]) for part in slices(len(regions.of_galaxy))])
     shallower = (listed.faint < declared.faint - 0.01) | (listed.bright > declared.bright + 0.01)
     unknown = np.isnan(declared.faint + np.where(np.isinf(declared.bright), 0, declared.bright))
     for field in np.setdiff1d(np.flatnonzero(shallower | unknown), occupied)[:1]:
-        problem = (
-            "and no limit" if unknown.any() else "and is shallower than the others, but its area is unknown"
-        )
-        raise InputError(f"Field {regions.names[field]!r} has no galaxy {problem}. {_DECLARE}.")
+        problem = "no limit" if unknown.any() else "is shallower than the others, but its area is unknown"
+        raise InputError(f"Field {regions.names[field]!r} has no galaxy and {problem}. {_DECLARE}.")
 
 
 def check_expansion(distance: Floats) -> list[str]:
@@ -92,20 +82,19 @@ def check_range(sample: Sample, option: str, by_field: bool) -> None:
     survey, *columns = sample.placement
     some = thin(len(sample), 1 << 12)
     mag, distance, field, counted = (pick(column, some) for column in (sample.abs_mag, *columns))
-    label = pick(sample.regions.of_galaxy, some) if sample.regions and by_field else np.zeros(len(some), int)
-    names = sample.regions.names if sample.regions else ()
-    groups = {"": counted} | {
-        f" of field {names[k]!r}": counted & (label == k)
-        for k in np.flatnonzero(np.bincount(label) > len(some) / 20)
-        if by_field
-    }
+    groups = {"": counted}
+    if sample.regions and by_field:
+        label = pick(sample.regions.of_galaxy, some)
+        for k in np.flatnonzero(np.bincount(label) > len(some) / 20):
+            groups[f" of field {sample.regions.names[k]!r}"] = counted & (label == k)
     for where, members in groups.items():
         if members.sum() < 10:
             continue
         found, own = np.sort(distance[members]), (field[members], mag[members])
 
         def expected(within: Floats, own: tuple[Ints, Floats] = own) -> Floats:
-            return np.nansum(survey.share_nearer(*own, np.tile(within[:, None], len(own[0]))), axis=1)
+            shares = survey.share_nearer(*own, np.tile(within[:, None], len(own[0])))
+            return np.asarray(np.nansum(shares, axis=1))
 
         before, last, whole = expected(np.array([found[0], found[-1], np.inf]))
         least = max(_MATTERS * counted.sum(), 10)
@@ -114,15 +103,10 @@ def check_range(sample: Sample, option: str, by_field: bool) -> None:
         grid = np.interp(np.linspace(0, 1, 100), np.linspace(0, 1, len(found)), found)
         least = max(least, (3 if where else 2) * np.diff(np.interp(found, grid, expected(grid))).max())
         if max(before, whole - last) > least:
-            ends = (
-                found[0] if before > least else survey.distance[0],
-                found[-1] if whole - last > least else survey.distance[-1],
-            )
-            remedy = (
-                "each field's own range in --field-table"
-                if where
-                else f"it, such as {option} {ends[0]:.3g} {ends[1]:.3g}"
-            )
+            near = found[0] if before > least else survey.distance[0]
+            far = found[-1] if whole - last > least else survey.distance[-1]
+            narrower = f"it, such as {option} {near:.3g} {far:.3g}"
+            remedy = "each field's own range in --field-table" if where else narrower
             raise InputError(
                 f"The galaxies{where} lie from {found[0]:.4g} to {found[-1]:.4g}, but the rest of the range should hold "
                 f"at least {(before + whole - last) / whole:.0%} of them. The catalogue seems cut to a narrower range, "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -47,8 +48,11 @@ class Table:
     decimal_commas: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
 
+    def has(self, wanted: str) -> bool:
+        return bool(matches(wanted, self.columns))
+
     def find(self, wanted: str) -> str:
-        """The column that the user means, as the file spells it."""
+        """Return the column that the user means, as the file spells it."""
         found = matches(wanted, self.columns)
         if len(found) == 1:
             return found[0]
@@ -68,11 +72,8 @@ class Table:
         for chunk in self.read([self.columns.index(column) for column in columns]):
             for part in slices(len(chunk[0]), ROWS):
                 cells = {column: values[part] for column, values in zip(columns, chunk, strict=True)}
-                yield (
-                    start,
-                    {key: self._numbers(column, cells[column], start) for key, column in numeric.items()},
-                    {key: _labels(column, cells[column]) for key, column in text.items()},
-                )
+                numbers = {key: self._numbers(name, cells[name], start) for key, name in numeric.items()}
+                yield start, numbers, {key: _labels(name, cells[name]) for key, name in text.items()}
                 start += part.stop - part.start
         if not start:
             raise InputError(f"{self.name} has no rows of data.")
@@ -90,16 +91,15 @@ class Table:
         return {key: np.concatenate([part[key] for part in parts]) for key in numeric}, labels
 
     def _numbers(self, column: str, cells: Any, start: int) -> Floats:
+        comma = column in self.decimal_commas
         if not isinstance(cells, np.ndarray):
-            cells = _from_arrow(cells, parse=column not in self.decimal_commas)
+            cells = _from_arrow(cells, parse=not comma)
         cells = _flat(column, cells)
         if cells.dtype.kind in "fiu":
             with np.errstate(invalid="ignore"):  # signalling NaNs
-                values: Floats = np.ma.filled(cells.astype(np.float64, copy=False), np.nan)
-            return values
+                return np.asarray(np.ma.filled(cells.astype(np.float64, copy=False), np.nan))
         if cells.dtype.kind not in "OSUT":
             raise InputError(f"Column {column!r} holds {cells.dtype.name} values, not numbers.")
-        comma = column in self.decimal_commas
         values = np.empty(len(cells))
         for row, cell in enumerate(cells.tolist()):
             try:
@@ -111,7 +111,7 @@ class Table:
 
 
 def matches(wanted: str, columns: Sequence[str]) -> list[str]:
-    """The columns of that name: exactly, or else in any letter case, or else without a bracketed unit."""
+    """List the columns of that name: exactly, or else in any letter case, or else without a bracketed unit."""
 
     def fold(name: str) -> str:
         return " ".join(name.split()).casefold()
@@ -127,7 +127,7 @@ def matches(wanted: str, columns: Sequence[str]) -> list[str]:
 
 
 def listed(names: Sequence[str], most: int = 200) -> str:
-    """Names on one line, with any control characters escaped."""
+    """Join names on one line, with any control characters escaped."""
     shown = [name if name.isprintable() else repr(name) for name in names[:most] if name]
     return ", ".join(name[:80] for name in shown) + (f" and {len(names) - most} more" if names[most:] else "")
 
@@ -164,37 +164,32 @@ def _text(cell: Any) -> str:
 
 def _flat(column: str, cells: Any) -> Any:
     if cells.size != len(cells):
-        raise InputError(
-            f"Column {column!r} holds {cells.size // len(cells)} values a row, but one is needed."
-        )
+        width = cells.size // len(cells)
+        raise InputError(f"Column {column!r} holds {width} values a row, but one is needed.")
     return cells.reshape(len(cells))
 
 
 def _from_arrow(cells: Any, parse: bool) -> Any:
-    """An Arrow array in NumPy: numbers where Arrow can make them, and otherwise objects."""
+    """Bring an Arrow array into NumPy: as numbers if `parse` is set and Arrow can, and otherwise as objects."""
     import pyarrow as pa
 
     if pa.types.is_fixed_size_list(cells.type) and cells.type.list_size == 1 and not cells.null_count:
         cells = cells.flatten()
     if parse and not (pa.types.is_boolean(cells.type) or pa.types.is_temporal(cells.type)):
-        try:
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             if pa.types.is_string(cells.type):
                 import pyarrow.compute as pc
 
                 cells = pc.ascii_trim_whitespace(cells)
             values = cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            pass
-        else:
             # Through the buffers, because Arrow's own conversion imports pandas.
             valid, data = values.buffers()
             part = slice(values.offset, values.offset + len(values))
             numbers = np.frombuffer(data, np.float64, part.stop)[part]
             if not values.null_count:
                 return numbers
-            return np.where(
-                np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[part], numbers, np.nan
-            )
+            present = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[part]
+            return np.where(present, numbers, np.nan)
     return np.fromiter(cells.to_pylist(), object, len(cells))
 
 
@@ -213,9 +208,6 @@ def _labels(column: str, cells: Any) -> Labels:
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
         encoded = cells.dictionary_encode(null_encoding="encode")
-        index, names = (
-            _from_arrow(encoded.indices, parse=True).astype(np.intp),
-            encoded.dictionary.to_pylist(),
-        )
-    texts = map(_text, names)
-    return Labels(index, ["" if text.lower() in BLANKS else text for text in texts])
+        index = _from_arrow(encoded.indices, parse=True).astype(np.intp)
+        names = encoded.dictionary.to_pylist()
+    return Labels(index, ["" if text.lower() in BLANKS else text for text in map(_text, names)])

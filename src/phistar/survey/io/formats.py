@@ -11,7 +11,7 @@ import numpy as np
 
 from phistar.errors import InputError
 from phistar.numerics.arrays import slices
-from phistar.survey.io.columns import ROWS, Table, listed, matches
+from phistar.survey.io.columns import ROWS, Table, listed
 
 Stream: TypeAlias = Callable[[], IO[bytes]]  # opens a file's content, decompressed
 Choices: TypeAlias = list[tuple[tuple[str, ...], Table]]  # a file's tables, each with its number and name
@@ -20,12 +20,12 @@ BLOCK = 1 << 23  # bytes read at a time
 
 
 def as_text(content: IO[bytes]) -> io.TextIOWrapper:
-    """UTF-8, with or without a byte-order mark. Other bytes stay distinct, as escapes."""
+    """Decode UTF-8, with or without a byte-order mark. Other bytes stay distinct, as escapes."""
     return io.TextIOWrapper(content, encoding="utf-8-sig", errors="backslashreplace")
 
 
 def choose(name: str, tables: Choices, wanted: Sequence[str], hdu: Any) -> Table:
-    """The table that the user named, or else the only one that has the wanted columns."""
+    """Pick the table that the user named, or else the only one that has the wanted columns."""
     if not tables:
         raise InputError(f"{name} holds no table.")
 
@@ -38,18 +38,17 @@ def choose(name: str, tables: Choices, wanted: Sequence[str], hdu: Any) -> Table
         if not found:
             raise InputError(f"{name} has no table {hdu!r}. Its tables are: {titles(tables)}.")
     else:
-        scores = [sum(bool(matches(column, table.columns)) for column in wanted) for _, table in tables]
+        scores = [sum(map(table.has, wanted)) for _, table in tables]
         found = [choice for choice, score in zip(tables, scores, strict=True) if score == max(scores)]
     if len(found) > 1:
-        raise InputError(
-            f"{name} has several tables that could be meant: {titles(found)}. Pick one with --hdu."
-        )
+        problem = f"{name} has several tables that could be meant: {titles(found)}"
+        raise InputError(f"{problem}. Pick one with --hdu.")
     keys, table = found[0]
     return table if len(tables) == 1 else replace(table, name=f"{name}[{keys[0]}]")
 
 
-def memory_table(source: Any, name: str = "the table") -> Table:
-    """An astropy Table or a DataFrame."""
+def memory_table(source: Any, name: str) -> Table:
+    """Wrap an astropy Table or a DataFrame, which messages will call `name`."""
     if hasattr(source, "colnames"):
         columns = list(source.columns.values())
         units = {key: str(getattr(source[key], "unit", None) or "") for key in source.colnames}
@@ -62,28 +61,26 @@ def memory_table(source: Any, name: str = "the table") -> Table:
                 yield [np.ma.array(column.to_numpy(), mask=column.isna().to_numpy()) for column in series]
 
         return Table(name, [str(column) for column in source.columns], read)
-    raise InputError(
-        f"The table must be a path, an astropy Table or a DataFrame, not {type(source).__name__}."
-    )
+    given = type(source).__name__
+    raise InputError(f"The table must be a path, an astropy Table or a DataFrame, not {given}.")
 
 
 def _plain(column: Any) -> Any:
-    """An astropy column or quantity as a NumPy array, masked if it was."""
+    """Turn an astropy column or quantity into a NumPy array, masked if it was."""
     values = np.asarray(getattr(column, "unmasked", column))
     return np.ma.array(values, mask=np.asarray(column.mask)) if hasattr(column, "mask") else values
 
 
 def astropy_text_table(path: Path, stream: Stream, format: str) -> Table:
-    """ECSV, IPAC and machine-readable tables."""
+    """Have astropy parse a whole ECSV, IPAC, SExtractor or machine-readable table."""
     from astropy.io import ascii
 
     with as_text(stream()) as text:
-        lines = text.read().splitlines()
-    return memory_table(ascii.read(lines, format=format.removeprefix("ascii."), guess=False), path.name)
+        return memory_table(ascii.read(text.read().splitlines(), format=format, guess=False), path.name)
 
 
 def vo_tables(path: Path, stream: Stream) -> Choices:
-    """The tables of a VOTable file, numbered from 1."""
+    """List the tables of a VOTable file, numbered from 1."""
     from astropy.io import votable
 
     with stream() as content:
@@ -95,7 +92,7 @@ def vo_tables(path: Path, stream: Stream) -> Choices:
 
 
 def fits_tables(path: Path, stream: Stream) -> Choices:
-    """The tables of a FITS file, by extension."""
+    """List the tables of a FITS file, by extension."""
     from astropy.io import fits
 
     tables: Choices = []
@@ -110,9 +107,8 @@ def fits_tables(path: Path, stream: Stream) -> Choices:
                 record = hdu.columns.dtype.newbyteorder(">")
                 if record.itemsize != header["NAXIS1"]:
                     raise ValueError("the columns do not add up to the width of a row")
-                read = partial(
-                    _fits_rows, stream, hdu.fileinfo()["datLoc"], header["NAXIS2"], record, columns
-                )
+                start = hdu.fileinfo()["datLoc"]
+                read = partial(_fits_rows, stream, start, header["NAXIS2"], record, columns)
                 table = Table(path.name, hdu.columns.names, read, {c.name: c.unit or "" for c in columns})
             else:
                 continue
@@ -149,7 +145,7 @@ def _fits_values(stored: Any, column: Any) -> Any:
 
 
 def _yaml_units(lines: Sequence[str]) -> dict[str, str]:
-    """The units in the header that astropy adds to Parquet and HDF5 files."""
+    """Read the units from the header that astropy adds to Parquet and HDF5 files."""
     from astropy.table.meta import get_header_from_yaml
 
     return {column["name"]: column.get("unit", "") for column in get_header_from_yaml(lines)["datatype"]}
@@ -170,11 +166,10 @@ def _astropy_masks(table: Table) -> Table:
 
 
 def parquet_table(path: Path) -> Table:
-    """A Parquet file. Units come from astropy's header or from each field's metadata."""
+    """Open a Parquet file. Units come from astropy's header or from each field's metadata."""
     import pyarrow.parquet as pq
 
-    with pq.ParquetFile(path) as file:
-        schema = file.schema_arrow
+    schema = pq.read_schema(path)
     units = {field.name: (field.metadata or {}).get(b"unit", b"").decode() for field in schema}
     if header := (schema.metadata or {}).get(b"table_meta_yaml"):
         units |= _yaml_units(header.decode().splitlines())
@@ -190,7 +185,7 @@ def parquet_table(path: Path) -> Table:
 
 
 def hdf5_tables(path: Path) -> Choices:
-    """The tables of an HDF5 file: datasets of records, and groups with a dataset for each column."""
+    """List the tables of an HDF5 file: datasets of records, and groups with a dataset for each column."""
     import h5py
 
     def read(where: str, names: Sequence[str], positions: list[int]) -> Iterator[list[Any]]:
@@ -208,9 +203,8 @@ def hdf5_tables(path: Path) -> Choices:
     def visit(where: str, node: Any) -> None:
         if isinstance(node, h5py.Group):
             if "pandas_type" in node.attrs:
-                raise InputError(
-                    f"{path.name} is a pandas store. Pass pandas.read_hdf(...), or save as Parquet."
-                )
+                remedy = "Pass pandas.read_hdf(...), or save as Parquet"
+                raise InputError(f"{path.name} is a pandas store. {remedy}.")
             units = {
                 name: np.asarray(item.attrs.get("unit", item.attrs.get("units", ""))).astype(str).item()
                 for name, item in node.items()

@@ -8,22 +8,23 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from phistar.errors import InputError
 from phistar.survey.io import formats
 from phistar.survey.io.columns import Table
 from phistar.survey.io.text import text_table
-from phistar.survey.parsing import refuse
 
 HEAD = 1 << 18  # bytes in which a format must show itself
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _ASTROPY_TEXT = {
-    "ascii.ecsv": rb"\A\W*%ECSV",
-    "ascii.mrt": rb"(?m)^Byte-by-byte Description",
-    "ascii.sextractor": rb"\A# +1 [A-Z_]+ .*\n# +\d+ [A-Z]",
-    "ascii.ipac": rb"\A(\s*\\.*\n)*\s*\|.*\|\s*\n(\|.*\n){0,3}(?!\|)[^|\n]+(\n|\Z)",
+    "ecsv": rb"\A\W*%ECSV",
+    "mrt": rb"(?m)^Byte-by-byte Description",
+    "sextractor": rb"\A# +1 [A-Z_]+ .*\n# +\d+ [A-Z]",
+    "ipac": rb"\A(\s*\\.*\n)*\s*\|.*\|\s*\n(\|.*\n){0,3}(?!\|)[^|\n]+(\n|\Z)",
 }
 
 
@@ -40,7 +41,8 @@ def open_table(
         name: What messages call a table that is in memory.
     """
     if not isinstance(source, str | os.PathLike):
-        refuse("picks a table in a file, but this table is in memory.", hdu=hdu)
+        if hdu is not None:
+            raise InputError("--hdu picks a table in a file, but this table is in memory.")
         yield formats.memory_table(source, name)
         return
     path = Path(os.path.expanduser(source))
@@ -59,7 +61,7 @@ def open_table(
                 return
             yield chunk
 
-    yield Table(table.name, table.columns, read, table.units, table.decimal_commas, table.notes)
+    yield replace(table, read=read)
 
 
 @contextmanager
@@ -79,11 +81,7 @@ def _open(path: Path, wanted: Sequence[str], hdu: Any) -> Table:
     with path.open("rb") as file:
         magic = file.read(8)
     opener = next((opener for start, opener in _COMPRESSED.items() if magic.startswith(start)), open)
-
-    def stream() -> IO[bytes]:
-        file: IO[bytes] = opener(path, "rb")
-        return file
-
+    stream = partial(opener, path, "rb")
     with stream() as content:
         head = content.read(HEAD)
     if head.startswith(b"SIMPLE  ="):
@@ -92,7 +90,10 @@ def _open(path: Path, wanted: Sequence[str], hdu: Any) -> Table:
         return formats.choose(path.name, formats.hdf5_tables(path), wanted, hdu)
     if re.match(rb"\W*<", head) and b"VOTABLE" in head:
         return formats.choose(path.name, formats.vo_tables(path, stream), wanted, hdu)
-    refuse(f"picks a table in a FITS, HDF5 or VOTable file, and {path.name} is none of these.", hdu=hdu)
+    if hdu is not None:
+        raise InputError(
+            f"--hdu picks a table in a FITS, HDF5 or VOTable file, and {path.name} is none of these."
+        )
     if magic.startswith(b"PAR1"):
         return formats.parquet_table(path)
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):

@@ -4,10 +4,9 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,8 +30,7 @@ _NOT_DATA = re.compile(rf"\n(?![0-9])(?:{_COMMENT}|{_SUMMARY}).*")
 _EMPTY = re.compile(rf"\n(?![0-9])(?:{_RULE.pattern})(?=\n)")
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(NamedTuple):
     separator: str
     columns: list[str]
     units: dict[str, str]
@@ -42,7 +40,7 @@ class _Layout:
 
 
 def text_table(name: str, stream: Stream, wanted: Sequence[str]) -> Table:
-    """A table separated by commas, semicolons, tabs, bars or white space."""
+    """Open a table separated by commas, semicolons, tabs, bars or white space."""
     lines, plain = [], 0
     with as_text(stream()) as text:
         for line in islice(text, HEAD_LINES):
@@ -134,7 +132,7 @@ def _unbracketed(unit: str) -> str:
 
 
 def _decimal_commas(layout: _Layout) -> frozenset[str]:
-    """The columns whose own cells show a decimal comma, or else follow the rest of the file."""
+    """Name the columns with decimal commas. One whose own cells show no mark follows the rest of the file."""
 
     def marks(position: int) -> set[str]:
         cells = [row[position] for row in layout.rows if position < len(row)]
@@ -143,9 +141,7 @@ def _decimal_commas(layout: _Layout) -> frozenset[str]:
 
     shown = [marks(position) for position in range(len(layout.columns))]
     overall = set().union(*shown)
-    return frozenset(
-        name for name, own in zip(layout.columns, shown, strict=True) if (own or overall) == {","}
-    )
+    return frozenset(name for i, name in enumerate(layout.columns) if (shown[i] or overall) == {","})
 
 
 def _single_spaces(block: bytes) -> bytes:
@@ -196,17 +192,13 @@ def _parse(name: str, data: bytes, layout: _Layout, positions: list[int], count:
     width, separator = len(layout.columns), layout.separator
     if b' "' in data and separator != " ":  # Arrow sees a quote only straight after the separator
         data = re.sub(rb'(?m)(?:^|(?<=[%b])) +"' % separator.encode(), b'"', data)
+    numbered = [str(position) for position in range(width)]
+    reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=numbered)
+    parsing = arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=stop)
+    types = dict.fromkeys(keys, pa.string())
+    converting = arrow_csv.ConvertOptions(column_types=types, include_columns=keys, strings_can_be_null=True)
     try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(
-                use_threads=False, block_size=len(data) + 1, column_names=[str(i) for i in range(width)]
-            ),
-            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=stop),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(keys, pa.string()), include_columns=keys, strings_can_be_null=True
-            ),
-        )
+        table = arrow_csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
     except pa.ArrowInvalid:
         if not ragged:
             raise
@@ -219,8 +211,8 @@ def _parse(name: str, data: bytes, layout: _Layout, positions: list[int], count:
     if b'"' in data and len(table) < data.count(b"\n"):
         whole = [line for line in data.splitlines() if line.count(separator.encode()) >= width - 1]
         if len(whole) > len(table):
-            line = next((line for line in whole if line.count(b'"') % 2), b"").decode()
+            start = next((line for line in whole if line.count(b'"') % 2), b"").decode()[:60]
             raise InputError(
-                f"An open quote in {name} swallows the rows after {line[:60]!r}. Close or remove it."
+                f"An open quote in {name} swallows the rows after {start!r}. Close or remove it."
             )
     return [table[key].combine_chunks() for key in keys]

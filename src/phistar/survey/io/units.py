@@ -1,6 +1,7 @@
 """Units that a file declares, as factors to Jy, Mpc, km/s, degrees and square degrees."""
 
 import re
+from typing import Any
 
 from phistar.errors import InputError
 from phistar.survey.io.columns import BRACKETED, Table
@@ -27,7 +28,7 @@ _OPTION = {"mag": "--mag", "Jy": "--flux", "km/s": "--cz", "Mpc": "--distance"}
 
 
 def declared(table: Table, column: str, target: str) -> str:
-    """The unit of a column: from the header, or from a name such as 'flux (mJy)' or 'flux_mJy'."""
+    """Return a column's unit, from the header or from a name such as 'flux (mJy)' or 'flux_mJy', or else ''."""
     if unit := table.units.get(column, "").strip():
         return unit if _spelled(unit) else ""
     match = BRACKETED.fullmatch(column) or re.fullmatch(r"(.+)_(.?jy|[kmg]pc|arcmin2|rad)", column, re.I)
@@ -35,7 +36,7 @@ def declared(table: Table, column: str, target: str) -> str:
 
 
 def factor(table: Table, column: str, target: str, option: str) -> float | None:
-    """What turns a column into `target`, or None if it declares no unit. The target '' is a pure number."""
+    """Return the factor from a column's unit to `target`, or None if it declares none. '' is a pure number."""
     unit = declared(table, column, target)
     if not unit:
         return None
@@ -45,14 +46,12 @@ def factor(table: Table, column: str, target: str, option: str) -> float | None:
     if not fits and target in ("", "mag") and _parse(unit) is None:
         return None  # a remark rather than a unit, on a quantity that has no scale to get wrong
     needed = f"a unit that converts to {target}" if target else "a pure number"
-    remedy = (
-        f"If it is the right column, give it as {fits[0]}." if fits else "Correct the column or its unit."
-    )
-    raise InputError(f"Column {column!r} is declared in {unit!r}, but {option} needs {needed}. {remedy}")
+    remedy = f"If it is the right column, give it as {fits[0]}" if fits else "Correct the column or its unit"
+    raise InputError(f"Column {column!r} is declared in {unit!r}, but {option} needs {needed}. {remedy}.")
 
 
 def ratio(table: Table, column: str, other: str, linear: bool) -> float:
-    """What turns a column of errors into the unit of its values, where both declare one."""
+    """Return the factor from the unit of a column of errors to that of its values, if both declare one, or else 1."""
     unit, target = (declared(table, name, "") for name in (column, other))
     if not unit or unit == target or not (linear and (target or unit == "%")):
         return 1.0
@@ -62,7 +61,7 @@ def ratio(table: Table, column: str, other: str, linear: bool) -> float:
 
 
 def solid_angle(table: Table, column: str) -> float:
-    """What turns a column into square degrees if it declares a solid angle, and otherwise 1."""
+    """Return the factor from a column's unit to square degrees if it declares a solid angle, and otherwise 1."""
     unit = declared(table, column, "deg2")
     return (unit and _factor(unit, "deg2")) or 1.0
 
@@ -71,14 +70,13 @@ def _spelled(unit: str) -> str:
     return unit if unit == "MJy" else _UNIT.get(unit.replace(" ", "").casefold(), unit)
 
 
-def _parse(unit: str) -> object | None:
+def _parse(unit: str) -> Any:
     from astropy import units
 
     for format in ("generic", "cds"):
         parsed = units.Unit(unit, format=format, parse_strict="silent")
         if not isinstance(parsed, units.UnrecognizedUnit):
-            result: object = parsed
-            return result
+            return parsed
     return None
 
 
@@ -89,15 +87,10 @@ def _factor(unit: str, target: str) -> float | None:
     from astropy import units
 
     parsed, wanted = _parse(unit), _parse(target)
-    if (
-        isinstance(parsed, units.UnitBase)
-        and isinstance(wanted, units.UnitBase)
-        and parsed.is_equivalent(wanted)
-    ):
-        return float(parsed.to(wanted))
-    return None
+    physical = isinstance(parsed, units.UnitBase) and isinstance(wanted, units.UnitBase)  # not logarithms
+    return float(parsed.to(wanted)) if physical and parsed.is_equivalent(wanted) else None
 
 
 def is_usual(unit: str) -> bool:
-    """Whether text is one of the units that catalogues commonly give."""
+    """Say whether text is one of the units that catalogues commonly give."""
     return _spelled(unit) in _SPELLINGS
