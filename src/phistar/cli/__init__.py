@@ -16,7 +16,6 @@ BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
-    words = list(sys.argv[1:] if argv is None else argv)
     if argv is None:  # imports and tracing make millions of lasting objects, not worth searching for cycles
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
@@ -25,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _run(words)
+        status = _run(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except InputError as error:
         return _fail(str(error))
@@ -36,10 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             os._exit(INTERRUPTED)
         return INTERRUPTED
     except OSError as error:
-        closed = isinstance(error, BrokenPipeError)
         if sys.stdout is sys.__stdout__:  # Python would flush it again as it exits, and complain
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return PIPE_CLOSED if closed else _fail(str(error))
+        return PIPE_CLOSED if isinstance(error, BrokenPipeError) else _fail(str(error))
     return status
 
 

@@ -2,20 +2,11 @@
 
 import argparse
 import re
-import sys
 from typing import Any, NamedTuple, NoReturn
 
 from phistar.errors import InputError
-from phistar.survey.options import (
-    RUNNING,
-    SKY,
-    STRUCTURE,
-    CatalogOptions,
-    FieldsOptions,
-    MockOptions,
-    Option,
-    declared,
-)
+from phistar.survey import options as survey
+from phistar.survey.options import RUNNING, SKY, STRUCTURE, Option, declared
 from phistar.survey.parsing import flag
 
 # argparse takes -0.2,1.1 or -1e3 for an option, unless it starts with a space.
@@ -23,39 +14,30 @@ _NEGATIVE = re.compile(r" ?-(\.?\d|inf$)", re.IGNORECASE)
 _TYPES = {"N": int, "K": int, "X|COL": str, "COL": str, "DIR": str, "FILE": str, "NAME": str, "LIST": str}
 _ALIASES = {"n": ["-n"], "gof": ["--goodness-of-fit"]}
 
-_ANALYSIS, _MOCK = "analysis", declared(MockOptions)
+_ANALYSIS = "analysis"
+_MODELS = "schechter, double_schechter, saunders, double_power_law, spline, stepwise"
+_MOCK = declared(survey.MockOptions)
 _POSTERIOR = {"posterior": Option(_ANALYSIS, "", "Sample the posterior with NUTS")}
 _RUN = {
     **{name: _MOCK[name] for name in ("device", "seed")},
     "out": Option(RUNNING, "DIR", "Write a report, figures, tables and result.json there"),
     "json": Option(RUNNING, "", "Print result.json instead of the tables, and the notes on stderr"),
 }
-_FIT = {
-    "density_range": Option(
-        SKY, "A B", "The absolute magnitudes over which densities are quoted (the galaxies')"
-    ),
-    "models": Option(
-        _ANALYSIS,
-        "LIST",
-        "Some of schechter, double_schechter, saunders, double_power_law, spline, stepwise (all)",
-    ),
+_FIT = declared(survey.CatalogOptions) | {
+    "density_range": Option(SKY, "A B", "The absolute magnitudes that quoted densities span (the galaxies')"),
+    "models": Option(_ANALYSIS, "LIST", f"Some of {_MODELS} (all)"),
     "bins": Option(_ANALYSIS, "K", "The number of steps (chosen by AIC)"),
     "cross_checks": Option(_ANALYSIS, "", "Add 1/Vmax, V/Vmax and C-minus (on with --out)"),
-    "gof": Option(
-        _ANALYSIS, "N", "The number of mocks for the goodness of fit (0; with --out and no weights, 199)"
-    ),
+    "gof": Option(_ANALYSIS, "N", "The number of goodness-of-fit mocks (0; with --out and no weights, 199)"),
     "calibrate": Option(_ANALYSIS, "N", "The number of mocks for the distribution of Delta AIC"),
     "bootstrap": Option(_ANALYSIS, "N", "The number of refits for bootstrap errors"),
     "profile": Option(_ANALYSIS, "", "Add profile-likelihood intervals, and with --out their contours"),
 }
+_REML = {"reml": Option(_ANALYSIS, "", "Maximise the restricted likelihood")}
 _TRUTH = {
-    "model": Option(
-        STRUCTURE, "NAME", "A parametric form (schechter), or with --from any model in it (its best)"
-    ),
+    "model": Option(STRUCTURE, "NAME", "A parametric form (schechter), or any model in --from (its best)"),
     "params": Option(STRUCTURE, "LIST", "Such as alpha=-1.2,m_star=-20.5; the others keep their defaults"),
-    "from": Option(
-        STRUCTURE, "FILE", "Take the model and its parameters, but not the survey, from a saved result"
-    ),
+    "from": Option(STRUCTURE, "FILE", "Take a saved result's model and parameters, but not its survey"),
 }
 
 
@@ -74,18 +56,12 @@ COMMANDS = {
     ),
     "fit": Command(
         "compare luminosity functions on a redshift catalogue",
-        declared(CatalogOptions) | _FIT | _POSTERIOR | _RUN,
-        (
-            "CATALOG",
-            "a table with a column for distance and one for brightness: FITS, CSV, Parquet and others",
-        ),
+        _FIT | _POSTERIOR | _RUN,
+        ("CATALOG", "a table with columns for distance and brightness: FITS, CSV, Parquet and others"),
     ),
     "variance": Command(
         "measure cosmic variance from a table of fields",
-        declared(FieldsOptions)
-        | {"reml": Option(_ANALYSIS, "", "Maximise the restricted likelihood")}
-        | _POSTERIOR
-        | _RUN,
+        declared(survey.FieldsOptions) | _REML | _POSTERIOR | _RUN,
         ("FIELDS", "a table with one row a field"),
     ),
     "mock": Command(
@@ -98,14 +74,15 @@ COMMANDS = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message.replace(chr(39) + ' -', chr(39) + '-')}. See '{self.prog} --help'.")
+        as_typed = message.replace("' -", "'-")  # `parse` puts a space before a negative number
+        raise InputError(f"{as_typed}. See '{self.prog} --help'.")
 
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         from importlib.metadata import version
 
-        sys.stdout.write(f"phistar {version('phistar')}\n")
+        print("phistar", version("phistar"))
         parser.exit()
 
 
@@ -124,7 +101,7 @@ def _add(group: Any, name: str, values: str, meaning: str) -> None:
 
 
 def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
-    """The command, and the options that were given as keywords. The positional argument is `path`."""
+    """Return the command's name and the given options as keywords. The positional argument becomes `path`."""
     style: dict[str, Any] = {"allow_abbrev": False, "argument_default": argparse.SUPPRESS}
     parser = _Parser("phistar", description="Galaxy luminosity functions and cosmic variance.", **style)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
@@ -139,9 +116,8 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
         groups = {title: command.add_argument_group(title) for title in titles}
         for keyword, option in options.items():
             _add(groups[option.group], keyword, option.values, option.meaning)
-    found, unknown = parser.parse_known_args(
-        [f" {word}" if _NEGATIVE.match(word) else word for word in words]
-    )
+    spaced = [f" {word}" if _NEGATIVE.match(word) else word for word in words]
+    found, unknown = parser.parse_known_args(spaced)
     given = vars(found)
     name = given.pop("command")
     if unknown:

@@ -24,7 +24,7 @@ _TROUBLE = r"Error (reading|writing) persistent compilation cache entry for '(.*
 
 
 def cache_folder() -> Path | None:
-    """Where compiled code is kept; None if the cache is turned off."""
+    """Return the folder in which compiled code is kept, or None if the cache is turned off."""
     given = os.environ.get(VARIABLE)
     if given is not None and given.lower() in ("", "0", "off"):
         return None

@@ -64,6 +64,7 @@ def _report(result: Any, posteriors: dict[str, Any], line: str, options: dict[st
 
 
 def _taken_by(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Pick the options for which `function` has a keyword."""
     keywords = inspect.signature(function).parameters
     return {name: value for name, value in options.items() if name in keywords}
 
@@ -75,9 +76,8 @@ _Outcome = tuple[Any, dict[str, Any]]
 def _compare(sample: Sample, options: dict[str, Any]) -> _Outcome:
     report = "out" in options
     mocks = options.get("gof", REPORT_MOCKS if report and not sample.weighted else 0)
-    return compare(
-        sample, **_taken_by(compare, {"cross_checks": report, "goodness_of_fit": mocks} | options)
-    ), {}
+    defaults = {"cross_checks": report, "goodness_of_fit": mocks}
+    return compare(sample, **_taken_by(compare, defaults | options)), {}
 
 
 def _fit(options: dict[str, Any]) -> _Outcome:
@@ -101,11 +101,12 @@ def _variance(options: dict[str, Any]) -> _Outcome:
 
     columns = _taken_by(read_fields, options)
     fields = read_fields(options["path"], **columns)
-    result, trees = fit(CosmicVariance(reml=options.get("reml", False)), fields), {}
+    result = fit(CosmicVariance(reml=options.get("reml", False)), fields)
+    posteriors = {}
     if options.get("posterior"):
         from phistar.inference.bayes.diagnostics import diagnose
         from phistar.inference.bayes.posterior import sample_fit
 
-        tree = trees[result.model.name] = sample_fit(result, None, options.get("seed", 0))
-        result = replace(result, posterior=diagnose(tree))
-    return replace(result, origin=Origin(Path(options["path"]).name, cuts=columns)), trees
+        draws = posteriors[result.model.name] = sample_fit(result, None, options.get("seed", 0))
+        result = replace(result, posterior=diagnose(draws))
+    return replace(result, origin=Origin(Path(options["path"]).name, cuts=columns)), posteriors

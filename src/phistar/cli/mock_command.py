@@ -31,24 +31,23 @@ def write_mock(
         raise InputError(f"The name {path!r} must end in .csv, .fits or .parquet, which sets the format.")
     if os.path.lexists(file) and not overwrite:
         raise InputError(f"{path} exists. Give --overwrite to replace it.")
-    curve, values = _truth(model, options.pop("from", None))
-    values |= _changes(params, values)
-    declare(survey := MockOptions(curve, values, **options))  # to print the defaults that apply
+    form, values = _truth(model, options.pop("from", None))
+    changes = _parse_params(params, values)
+    values |= changes
+    declare(survey := MockOptions(form, values, **options))  # to print the defaults that apply
     options = survey.given()
     if {"area", "field_table"} & {*options} and "phi_star" in values:
-        if "n" in options and "phi_star" in _changes(params, values):
+        if "n" in options and "phi_star" in changes:
             raise InputError("phi_star and --area set the number of galaxies. Leave out phi_star or --n.")
-    elif "phi_star" in _changes(params, values):
+    elif "phi_star" in changes:
         raise InputError("phi_star sets the number of galaxies only together with --area. Give that too.")
     else:
         options.setdefault("n", SIZE)
     with replacing(file) as partial:
-        table = mock(curve, values, **options)
+        table = mock(form, values, **options)
         _write(table, partial, kind)
-    drawn = listed(
-        {name: value for name, value in values.items() if name != "phi_star" or "n" not in options}
-    )
-    message = f"Wrote {len(table)} galaxies of {curve.name}{drawn and f' ({drawn})'} to {path}. To fit them:"
+    used = listed({name: value for name, value in values.items() if name != "phi_star" or "n" not in options})
+    message = f"Wrote {len(table)} galaxies of {form.name}{used and f' ({used})'} to {path}. To fit them:"
     print(printable(message), file=sys.stderr)
     print(shlex.join(_fit_command(path, options)))
 
@@ -59,6 +58,7 @@ def listed(params: dict[str, Any]) -> str:
 
 
 def _truth(name: str | None, saved: str | None) -> tuple[Any, dict[str, Any]]:
+    """Return the model to draw from and its parameters: a built-in form's example, or a saved fit."""
     if saved is None:
         forms = [key for key, kind in COMPARED.items() if kind.parametric]
         if (name := (name or "schechter").lower()) not in forms:
@@ -70,13 +70,12 @@ def _truth(name: str | None, saved: str | None) -> tuple[Any, dict[str, Any]]:
     fits = fits_of(load(saved))
     usable = [key for key, fit in fits.items() if drawable(fit) and fit.model.conditional]
     if (name := name or next(iter(fits), "luminosity function")) not in usable:
-        raise InputError(
-            f"{saved} has no converged, built-in {name}. Those it has are: {', '.join(usable) or 'none'}."
-        )
+        others = ", ".join(usable) or "none"
+        raise InputError(f"{saved} has no converged, built-in {name}. Those it has are: {others}.")
     return fits[name].model, dict(fits[name].params)
 
 
-def _changes(text: str, values: dict[str, Any]) -> dict[str, float]:
+def _parse_params(text: str, values: dict[str, Any]) -> dict[str, float]:
     known = dict.fromkeys([*(name for name, value in values.items() if isinstance(value, float)), "phi_star"])
     changes = {}
     for pair in filter(None, text.split(",")):
@@ -102,24 +101,17 @@ def _write(table: Any, path: Path, kind: str) -> None:
 
 
 def _fit_command(path: str, options: dict[str, Any]) -> list[str]:
-    shared = {"z": "z", "mag": "mag"} | {
-        key: value for key, value in options.items() if key not in _MOCK_ONLY
-    }
-    if (fields := options.get("fields", 1)) > 1:
+    """Spell out the `phistar fit` that declares the same survey as the mock's options."""
+    shared = {"z": "z", "mag": "mag"} | {key: options[key] for key in options if key not in _MOCK_ONLY}
+    fields = options.get("fields", 1)
+    if fields > 1 or "field_table" in shared:
         shared["field"] = "field"
-        if "area" in shared:  # it stays, so that a field with no galaxies is noticed
-            shared["field_area"] = shared["area"] / fields
-    if "field_table" in shared:
-        shared["field"] = "field"
+    if fields > 1 and "area" in shared:  # the area stays, so that a field with no galaxies is noticed
+        shared["field_area"] = shared["area"] / fields
     if "k_poly" in shared:
         shared["k_poly"] = ",".join(map(str, shared["k_poly"]))
     words = ["phistar", "fit", f"./{path}" if path.startswith("-") else path]
     for name, value in shared.items():
-        words += [
-            flag(name),
-            *(
-                str(each).removesuffix(".0") if isinstance(each, float) else each
-                for each in (value if isinstance(value, list | tuple) else [value])
-            ),
-        ]
+        values = value if isinstance(value, list | tuple) else [value]
+        words += [flag(name), *(str(x).removesuffix(".0") if isinstance(x, float) else x for x in values)]
     return words
