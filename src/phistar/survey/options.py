@@ -55,7 +55,8 @@ def _number_or_column(group: str, meaning: str, unit: str = "") -> Any:
 
 def _number(group: str, values: str, meaning: str, low: float, high: float) -> Any:
     """Declare a number from `low` to `high`. One that the help calls N must be whole."""
-    return _option(group, values, meaning, partial(count if values == "N" else number, low=low, high=high))
+    check: Callable[..., float] = count if values == "N" else number
+    return _option(group, values, meaning, partial(check, low=low, high=high))
 
 
 def declared(kind: Any) -> dict[str, Option]:

@@ -60,7 +60,7 @@ def placeholders(kind: str, values: Floats) -> Bools:
 
 def _within(values: Floats, low: Floats | float, high: Floats | float) -> Bools:
     """Mark the values from `low` to `high` inclusive, up to the rounding of single precision."""
-    return (values >= low - SLACK * abs(low)) & (values <= high + SLACK * abs(high))
+    return (values >= low - SLACK * np.abs(low)) & (values <= high + SLACK * np.abs(high))
 
 
 @dataclass

@@ -80,8 +80,8 @@ def _damage(path: Path) -> Iterator[None]:
 def _open(path: Path, wanted: Sequence[str], hdu: Any) -> Table:
     with path.open("rb") as file:
         magic = file.read(8)
-    opener = next((opener for start, opener in _COMPRESSED.items() if magic.startswith(start)), open)
-    stream = partial(opener, path, "rb")
+    opener: Any = next((opener for start, opener in _COMPRESSED.items() if magic.startswith(start)), open)
+    stream: formats.Stream = partial(opener, path, "rb")
     with stream() as content:
         head = content.read(HEAD)
     if head.startswith(b"SIMPLE  ="):
