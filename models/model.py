@@ -2,6 +2,7 @@
 
 import abc
 import re
+from dataclasses import fields
 from typing import Any
 
 import equinox as eqx
@@ -24,7 +25,7 @@ class Model(eqx.Module):
     @property
     def settings(self) -> dict[str, Any]:
         """The keywords that make this model again when a saved result is loaded."""
-        return {}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def has_own_likelihood(self) -> bool:
@@ -37,4 +38,4 @@ class Model(eqx.Module):
 
     @abc.abstractmethod
     def log_likelihood(self, params: Params, data: Any) -> Array:
-        """ln L with every constant, as a pure JAX function of float64 parameters."""
+        """Return ln L with every constant, as a pure JAX function of float64 parameters."""

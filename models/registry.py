@@ -10,5 +10,5 @@ from phistar.models.likelihood.cosmic_variance import CosmicVariance
 
 _KINDS = (Schechter, DoubleSchechter, Saunders, DoublePowerLaw, Spline, Stepwise, Joint, CosmicVariance)
 BUILT_IN: dict[str, Any] = {kind.class_name(): kind for kind in _KINDS}
-# Those that share the conditional likelihood, and that a comparison fits by default.
+# The models that share the conditional likelihood, and that a comparison fits by default.
 COMPARED = {name: kind for name, kind in BUILT_IN.items() if getattr(kind, "conditional", False)}

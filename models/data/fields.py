@@ -1,7 +1,7 @@
 """One measurement, or one count, in each of several fields on the sky."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import equinox as eqx
 import jax
@@ -15,7 +15,9 @@ SCALES = ("linear", "ln", "log10", "counts")
 MIN_FIELDS = 3
 MAX_LN = 1000.0  # beyond the logarithm of any float64
 MAX_COUNT = 1e12
-ERROR_RANGE = (1e-12, 1e12)  # in the logarithm
+MIN_ERROR, MAX_ERROR = 1e-12, 1e12  # in the logarithm
+
+Names = Sequence[Any] | None
 
 
 class Fields(eqx.Module):
@@ -25,7 +27,7 @@ class Fields(eqx.Module):
     arrays, whose numbers cannot be checked.
 
     Args:
-        values: One a field.
+        values: The measured value in each field.
         errors: Their standard errors: one number, one a field, or one a value.
         scale: What the two arguments are. `from_ln`, `from_log10` and `from_counts` set it.
         rows: Each field's row of data in a file, counted from 1, for messages.
@@ -34,7 +36,7 @@ class Fields(eqx.Module):
     Attributes:
         x: The natural logarithm of each value. None for counts.
         sigma: The error of `x`: error / value. None for counts.
-        counts: None for measured values, like `areas`.
+        counts, areas: The count in each field, and its area. None for measured values.
         used: False for the filler that `padded` adds.
     """
 
@@ -47,13 +49,7 @@ class Fields(eqx.Module):
     names: tuple[str, ...] | None = eqx.field(static=True)
 
     def __init__(
-        self,
-        values: Any,
-        errors: Any,
-        *,
-        scale: str = "linear",
-        rows: Any = None,
-        names: Sequence[Any] | None = None,
+        self, values: Any, errors: Any, *, scale: str = "linear", rows: Any = None, names: Names = None
     ) -> None:
         if scale not in SCALES:
             raise InputError(f"The scale must be one of {', '.join(SCALES)}, not {scale!r}.")
@@ -64,7 +60,7 @@ class Fields(eqx.Module):
             values, errors = jnp.asarray(values, float), jnp.asarray(errors, float)
         else:
             values, errors = as_floats(nouns[0], values), as_floats(nouns[1], errors)
-        _check_shapes(nouns, values.shape, errors.shape, rows=rows, names=names)
+        _check_shapes(*nouns, values.shape, errors.shape, rows=rows, names=names)
         errors = xp.broadcast_to(errors, values.shape)
         self.scale, self.names = scale, None if names is None else tuple(str(name) for name in names)
         self.used = np.ones(values.shape, bool)
@@ -81,44 +77,37 @@ class Fields(eqx.Module):
             self._check(values, errors, rows)
 
     @classmethod
-    def from_ln(cls, x: Any, sigma: Any, *, rows: Any = None, names: Sequence[Any] | None = None) -> "Fields":
-        """From natural logarithms and their errors."""
+    def from_ln(cls, x: Any, sigma: Any, *, rows: Any = None, names: Names = None) -> "Fields":
+        """Make fields from natural logarithms and their errors."""
         return cls(x, sigma, scale="ln", rows=rows, names=names)
 
     @classmethod
-    def from_log10(
-        cls, x: Any, sigma: Any, *, rows: Any = None, names: Sequence[Any] | None = None
-    ) -> "Fields":
-        """From decimal logarithms and their errors in dex. Results are still in natural logarithms."""
+    def from_log10(cls, x: Any, sigma: Any, *, rows: Any = None, names: Names = None) -> "Fields":
+        """Make fields from decimal logarithms and errors in dex. Results are still in natural logarithms."""
         return cls(x, sigma, scale="log10", rows=rows, names=names)
 
     @classmethod
-    def from_counts(
-        cls, n: Any, areas: Any = None, *, rows: Any = None, names: Sequence[Any] | None = None
-    ) -> "Fields":
-        """From whole counts, zeros included. Rates are per unit of `areas`, or per field without them."""
+    def from_counts(cls, n: Any, areas: Any = None, *, rows: Any = None, names: Names = None) -> "Fields":
+        """Make fields from whole counts, zeros included. Rates are per unit of `areas`, or else per field."""
         return cls(n, 1.0 if areas is None else areas, scale="counts", rows=rows, names=names)
 
     @property
     def counted(self) -> bool:
-        """Whether the fields hold counts."""
         return self.counts is not None
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(fields,), or (catalogues, fields) for a batch."""
+        """The shape is (fields,), or (catalogues, fields) for a batch."""
         return tuple(self.used.shape)
 
     def __len__(self) -> int:
         return self.shape[-1]
 
     def padded(self, size: int) -> "Fields":
-        """The same likelihood from `size` unnamed fields, so that similar catalogues share a compilation."""
+        """Pad to `size` unnamed fields with the same likelihood, so that similar catalogues share a compilation."""
         first, second = (self.counts, self.areas) if self.counted else (self.x, self.sigma)
-        blank = _BLANKS[self.counted]
         leaves = [padded(first, size), padded(second, size), padded(self.used, size, False)]
-        fields: Fields = jax.tree.unflatten(jax.tree.structure(blank), leaves)
-        return fields
+        return cast(Fields, jax.tree.unflatten(jax.tree.structure(_BLANKS[self.counted]), leaves))
 
     def _check(self, values: Floats, errors: Floats, rows: Any) -> None:
         def require(good: Bools, problem: str, remedy: str) -> None:
@@ -137,54 +126,39 @@ class Fields(eqx.Module):
         for noun, column in ((first, values), (second, errors)):
             require(np.isfinite(column), f"the {noun} is missing or infinite", "Fill it in or remove the row")
         if self.scale == "linear":
-            require(
-                values > 0,
-                "the value is zero or negative and has no logarithm",
+            remedy = (
                 "For counts, which may be zero, use --counts (Fields.from_counts); "
-                "for logarithms use --scale ln or log10 (Fields.from_ln, Fields.from_log10)",
+                "for logarithms use --scale ln or log10 (Fields.from_ln, Fields.from_log10)"
             )
-        require(
-            errors > 0, f"the {second} is zero or negative", f"Give a positive {second} or remove the row"
-        )
-        if not self.counted:
-            require(
-                np.abs(self.x) <= MAX_LN,
-                "the value is too far from zero to be a logarithm",
-                "Remove placeholders such as -9999, and check the scale",
-            )
-            require(
-                (self.sigma >= ERROR_RANGE[0]) & (self.sigma <= ERROR_RANGE[1]),
-                f"the relative error is not between {ERROR_RANGE[0]:g} and {ERROR_RANGE[1]:g}",
-                "Give errors in the unit of the values, and remove placeholders",
-            )
-            return
-        require(values >= 0, "the count is negative", "Correct or remove the row")
-        require(
-            (values == np.round(values)) & (values <= MAX_COUNT),
-            f"the count is not a whole number up to {MAX_COUNT:g}",
-            "Give raw counts with areas, or densities with their errors (--value and --error)",
-        )
-        require(
-            np.broadcast_to(values.any(axis=-1, keepdims=True), values.shape),
-            "every count is zero, so there is no rate to measure",
-            "Use larger fields or a wider selection",
-        )
+            require(values > 0, "the value is zero or negative and has no logarithm", remedy)
+        remedy = f"Give a positive {second} or remove the row"
+        require(errors > 0, f"the {second} is zero or negative", remedy)
+        if self.counted:
+            require(values >= 0, "the count is negative", "Correct or remove the row")
+            whole = (values == np.round(values)) & (values <= MAX_COUNT)
+            remedy = "Give raw counts with areas, or densities with their errors (--value and --error)"
+            require(whole, f"the count is not a whole number up to {MAX_COUNT:g}", remedy)
+            any_counted = np.broadcast_to(values.any(axis=-1, keepdims=True), values.shape)
+            remedy = "Use larger fields or a wider selection"
+            require(any_counted, "every count is zero, so there is no rate to measure", remedy)
+        else:
+            remedy = "Remove placeholders such as -9999, and check the scale"
+            require(np.abs(self.x) <= MAX_LN, "the value is too far from zero to be a logarithm", remedy)
+            plausible = (self.sigma >= MIN_ERROR) & (self.sigma <= MAX_ERROR)
+            remedy = "Give errors in the unit of the values, and remove placeholders"
+            require(plausible, f"the relative error is not between {MIN_ERROR:g} and {MAX_ERROR:g}", remedy)
 
 
-def _check_shapes(
-    nouns: tuple[str, str], shape: tuple[int, ...], other: tuple[int, ...], **labels: Any
-) -> None:
+def _check_shapes(first: str, second: str, shape: Sequence[int], other: Sequence[int], **labels: Any) -> None:
     if len(shape) not in (1, 2) or 0 in shape[:-1]:
-        raise InputError(f"The {nouns[0]} must have shape (fields,) or (catalogues, fields), not {shape}.")
+        raise InputError(f"The {first} must have shape (fields,) or (catalogues, fields), not {shape}.")
     if shape[-1] < MIN_FIELDS:
         raise InputError(
             f"Cosmic variance needs at least three fields, one a row, but got {shape[-1]}. "
             "Add fields, or split the survey into smaller ones."
         )
     if other not in ((), shape[-1:], shape):
-        raise InputError(
-            f"The {nouns[1]} must be one number or match the {nouns[0]}, {shape}, but are {other}."
-        )
+        raise InputError(f"The {second} must be one number or match the {first}, {shape}, but are {other}.")
     for name, given in labels.items():
         if given is not None and len(given) != shape[-1]:
             raise InputError(f"{name} must list {shape[-1]} entries, one a field, but has {len(given)}.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -27,18 +27,13 @@ class Regions(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """Where the galaxies lie in a declared survey.
-
-    Attributes:
-        distance: Each galaxy's redshift, or Mpc.
-        field: Each galaxy's position among the survey's fields.
-        counted: Whether each lies within its field's window in `survey`. A galaxy's own window can be wider, with a
-            column of limits or of K-corrections. Shapes use every galaxy, and densities count only these.
-    """
+    """Where the galaxies lie in a declared survey."""
 
     survey: Survey
-    distance: Floats
-    field: Ints
+    distance: Floats  # each galaxy's redshift, or Mpc
+    field: Ints  # each galaxy's position among the survey's fields
+    # Whether each lies within its field's window in `survey`. A galaxy's own window can be wider, with a column of
+    # limits or of K-corrections. Shapes use every galaxy, and densities count only these.
     counted: Bools
 
 
@@ -98,7 +93,7 @@ class Sample(Printable):
     Args:
         abs_mag: Absolute magnitudes.
         abs_faint: The faintest absolute magnitude that would have been kept: a number, or one a galaxy.
-        abs_bright: The brightest likewise; None or -inf where there is no limit.
+        abs_bright: The brightest that would have been kept; None or -inf where there is no limit.
         weights: 1 / completeness.
         mag_error: The Gaussian error of every magnitude. Forms are convolved with it.
         placement: The survey and the galaxies' distances, for densities and 1/Vmax.
@@ -126,9 +121,8 @@ class Sample(Printable):
         if any(getattr(each, "dtype", None) == np.float32 for each in (abs_mag, abs_faint, abs_bright)):
             # A galaxy at its limit may have been rounded across it.
             inside = self.abs_mag.clip(self.abs_bright, self.abs_faint)
-            self.abs_mag = as_floats(
-                "abs_mag", np.where(abs(inside - self.abs_mag) < 4e-6, inside, self.abs_mag)
-            )
+            rounded = abs(inside - self.abs_mag) < 4e-6
+            self.abs_mag = as_floats("abs_mag", np.where(rounded, inside, self.abs_mag))
         self.weights = None if weights is None else self._column("weights", weights)
         error = as_floats("mag_error", mag_error)
         if error.ndim or not 0 <= error <= MAX_ERROR:
@@ -143,9 +137,8 @@ class Sample(Printable):
     def _column(self, name: str, values: Any) -> Floats:
         array = as_floats(name, values)
         if array.shape not in ((), self.abs_mag.shape):
-            raise InputError(
-                f"{name} must be one number or {len(self)} of them, one a galaxy, but has shape {array.shape}."
-            )
+            wanted = f"one number or {len(self)} of them, one a galaxy"
+            raise InputError(f"{name} must be {wanted}, but has shape {array.shape}.")
         return np.broadcast_to(array, self.abs_mag.shape)
 
     def _measure(self) -> None:
@@ -200,43 +193,32 @@ class Sample(Printable):
         return None if self.placement is None else self.placement.survey.area
 
     def galaxies(self, index: Any = slice(None)) -> Galaxies:
-        """The galaxies at a slice or an array of positions."""
-        mag = self.abs_mag[index]
-        return Galaxies(
-            mag,
-            np.broadcast_to(-np.inf, mag.shape) if self.abs_bright is None else self.abs_bright[index],
-            self.abs_faint[index],
-            np.broadcast_to(1.0, mag.shape)
-            if self.weights is None
-            else self.weights[index] / self.mean_weight,
-        )
+        """Return the galaxies at a slice or an array of positions."""
+        mag, weights = self.abs_mag[index], self.weights
+        bright = np.broadcast_to(-np.inf, mag.shape) if self.abs_bright is None else self.abs_bright[index]
+        weight = np.broadcast_to(1.0, mag.shape) if weights is None else weights[index] / self.mean_weight
+        return Galaxies(mag, bright, self.abs_faint[index], weight)
 
     def chunks(self, size: int = CHUNK) -> Iterator[tuple[slice, Galaxies]]:
-        """Every galaxy, a piece at a time."""
+        """Yield every galaxy, a piece at a time, with the slice of each piece."""
         return ((part, self.galaxies(part)) for part in slices(len(self), size))
 
     def rows(self, index: Ints) -> list[int]:
-        """The rows of the file, counted from 1, of the galaxies at these positions."""
-        found: list[int] = (index + 1 if self.origin.rows is None else self.origin.rows[index]).tolist()
-        return found
+        """Return the rows of the file, counted from 1, of the galaxies at these positions."""
+        return list((index + 1 if self.origin.rows is None else self.origin.rows[index]).tolist())
 
     def replaced(self, index: Any = slice(None), *, abs_mag: Any = None, weights: Any = None) -> "Sample":
-        """Some of the galaxies at their own limits, perhaps with new magnitudes or weights, and nothing else."""
-        part = self.galaxies(index)
-        return Sample(
-            part.mag if abs_mag is None else abs_mag,
-            part.faint,
-            part.bright if self.two_limits else None,
-            part.weight if weights is None else weights,
-            mag_error=self.mag_error,
-        )
+        """Copy some galaxies and their limits, with any new magnitudes or weights, but no survey or origin."""
+        mag, bright, faint, weight = self.galaxies(index)
+        mag = mag if abs_mag is None else abs_mag
+        weight = weight if weights is None else weights
+        return Sample(mag, faint, bright if self.two_limits else None, weight, mag_error=self.mag_error)
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
-        """Keep something that depends on the galaxies alone."""
+        """Return `build()`, which must depend on the galaxies alone, and keep it under `key` for next time."""
         if key not in self._cache:
             self._cache[key] = build()
-        value: T = self._cache[key]
-        return value
+        return cast(T, self._cache[key])
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out what is cached, as some of it belongs to a device."""
@@ -246,7 +228,6 @@ class Sample(Printable):
 def require_sample(name: str, data: object) -> Sample:
     """Return `data` if it is a Sample. `name` is what needs one, for the message."""
     if not isinstance(data, Sample):
-        raise InputError(
-            f"{name} needs a Sample, not a {type(data).__name__}. Make one with read_catalog or Sample."
-        )
+        kind = type(data).__name__
+        raise InputError(f"{name} needs a Sample, not a {kind}. Make one with read_catalog or Sample.")
     return data

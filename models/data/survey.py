@@ -60,16 +60,16 @@ class Survey:
         return [Depth(*row) for row in rows], of_field.ravel()
 
     def windows(self, depth: Depth) -> tuple[Floats, Floats]:
-        """At each distance, the brightest and faintest M within the apparent limits, whatever the galaxy's K."""
+        """Return, at each distance, the brightest and faintest M that is within the apparent limits for any K."""
         faint = depth.faint - self.offsets[1]
         return np.minimum(depth.bright - self.offsets[0], faint), faint
 
     def volume_to(self, depth: Depth, distance: Floats | float) -> Floats:
-        """The value of `volume` at each distance, or at the nearest one within the range of this depth."""
+        """Interpolate `volume` at each distance, clipped to the range of this depth."""
         return np.asarray(np.interp(np.clip(distance, depth.near, depth.far), self.distance, self.volume))
 
     def vmax(self, depth: Depth, mag: Floats, nearer_than: Floats | float = np.inf) -> Floats:
-        """The Mpc^3 per square degree in which a galaxy of each absolute magnitude would be seen at this depth."""
+        """Return the Mpc^3 per square degree in which each absolute magnitude would be seen at this depth."""
         ends = self.volume_to(depth, 0.0), self.volume_to(depth, nearer_than)
 
         def reaching(limit: Floats) -> Floats:
@@ -87,18 +87,20 @@ class Survey:
         return np.maximum(volume, 0.0) * ((mag >= self.abs_range[0]) & (mag <= self.abs_range[1]))
 
     def total_vmax(self, mag: Floats) -> Floats:
-        """`vmax` summed over the fields: in Mpc^3, or per square degree if the area is unknown."""
+        """Sum `vmax` over the fields: in Mpc^3, or per square degree if the area is unknown."""
         depths, of_field = self.depths
         areas = np.bincount(of_field, self.areas)
         return sum((area * self.vmax(depth, mag) for depth, area in zip(depths, areas, strict=True)), 0 * mag)
 
     def share_nearer(self, field: Ints, mag: Floats, distance: Floats) -> Floats:
-        """V / Vmax of galaxies in their own fields; NaN without a volume. `distance` may have a leading axis."""
+        """Return each galaxy's V / Vmax in its field, or NaN if Vmax is 0. `distance` may have a leading axis."""
         depths, of_field = self.depths
-        share, order = np.full(distance.shape, np.nan), np.argsort(own := of_field[field], kind="stable")
+        share, own = np.full(distance.shape, np.nan), of_field[field]
+        order = np.argsort(own, kind="stable")
         for some in np.split(order, np.flatnonzero(np.diff(own[order])) + 1) if len(mag) else []:
             depth = depths[own[some[0]]]
+            vmax = self.vmax(depth, mag[some])
             # A galaxy at its limit and at an end of the range has no volume but rounding.
-            vmax = np.where((vmax := self.vmax(depth, mag[some])) > 1e-6 * self.volume[1], vmax, np.nan)
+            vmax = np.where(vmax > 1e-6 * self.volume[1], vmax, np.nan)
             share[..., some] = self.vmax(depth, mag[some], distance[..., some]) / vmax
         return share

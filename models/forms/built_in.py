@@ -18,7 +18,7 @@ def _log_x(params: Numbers, mag: Array) -> Array:
 
 
 def _softplus(u: Array) -> Array:
-    """ln(1 + e^u), with every derivative finite and right at any u."""
+    """Return ln(1 + e^u), with every derivative finite and right at any u."""
     side = jnp.where(u > 0, 1.0, -1.0)
     return (side + 1) / 2 * u + jnp.log1p(jnp.exp(-side * u))
 

@@ -36,10 +36,6 @@ class Joint(SmoothFunction):
         return f"joint_{self.form.name}"
 
     @property
-    def settings(self) -> dict[str, Any]:
-        return {"form": self.form}
-
-    @property
     def has_code(self) -> bool:
         return self.form.has_code
 
@@ -67,7 +63,7 @@ class Joint(SmoothFunction):
         return params, np.diag([*np.ones(len(x) - 2), params["phi_star"], 1.0])
 
     def counts(self, sample: Sample) -> Counts:
-        """The term for the counts, once the sample is known to have what it needs."""
+        """Check that the sample has fields of known area and equal weights, and return the term for its counts."""
         if not (sample.concrete and sample.area and len((counts := Counts.of(sample)).areas) >= MIN_FIELDS):
             raise InputError(
                 "The joint model needs three or more fields of known area: read the catalogue with field and "
@@ -77,15 +73,13 @@ class Joint(SmoothFunction):
             raise InputError("The joint model counts galaxies, so it is not defined for unequal weights.")
         # Equal weights are a uniform completeness, which shrinks each field's effective area.
         weight = sample.mean_weight
-        return counts._replace(
-            totals=np.round(counts.totals / weight), areas=counts.areas / weight, complete=True
-        )
+        totals = np.round(counts.totals / weight)
+        return counts._replace(totals=totals, areas=counts.areas / weight, complete=True)
 
     def further_terms(self, sample: Sample) -> tuple[Term, ...]:
         return *self.form.further_terms(sample), self.counts(sample)
 
     def log_likelihood(self, params: Params, data: Sample) -> Array:
         counts = self.counts(require_sample("Joint", data))
-        return self.form.log_likelihood(params, data) + counts.log_likelihood(
-            self.observed(data.mag_error), params
-        )
+        of_magnitudes = self.form.log_likelihood(params, data)
+        return of_magnitudes + counts.log_likelihood(self.observed(data.mag_error), params)

@@ -27,7 +27,7 @@ def _with_jacobian(shape: Shape, x: Array, mag: Array) -> tuple[Array, Array]:
 
 
 @compiled
-def _for_each(shape: Shape, vectors: Array, mag: Array) -> Array:
+def _evaluate_each(shape: Shape, vectors: Array, mag: Array) -> Array:
     return jnp.exp(map_batch(lambda x: shape.log_phi(shape.unpack(x), mag), vectors))
 
 
@@ -50,19 +50,19 @@ class LuminosityFunction(Model, Shape):
         return ()
 
     def pack(self, params: Params) -> tuple[Shape, Floats]:
-        """The shape as compiled code takes it, and the parameters as a vector. Any leading axes stay."""
+        """Return the shape as compiled code takes it, and the parameters as a vector. Any leading axes stay."""
         raise NotImplementedError
 
     def observed(self, mag_error: float) -> Shape:
-        """The packed shape of the measured magnitudes, if they have this Gaussian error."""
+        """Return the packed shape of the measured magnitudes, if they have this Gaussian error."""
         return self
 
     def further_terms(self, sample: Sample) -> tuple[Term, ...]:
-        """What this model adds to the conditional likelihood."""
+        """Return the terms that this model adds to the conditional likelihood."""
         return ()
 
     def likelihood(self, sample: Sample, level: Level) -> Likelihood:
-        """The likelihood at a level of accuracy."""
+        """Make a sample's likelihood at a level of accuracy."""
         terms = make_terms(sample, level, self.breaks)._replace(further=self.further_terms(sample))
         return Likelihood(self.observed(sample.mag_error), terms)
 
@@ -71,16 +71,16 @@ class LuminosityFunction(Model, Shape):
         return Likelihood(self.observed(data.mag_error), direct_terms(data, self.smooth, self.breaks))(params)
 
     def evaluate(self, params: Params, mag: Floats, mag_error: float = 0.0) -> tuple[Floats, Any]:
-        """The shape at a list of magnitudes, and the derivatives of its logarithm: a column for each parameter."""
+        """Return the shape at `mag`, and the derivatives of its logarithm with shape (magnitudes, parameters)."""
         nodes, x = padded(mag, standard_size(len(mag), 4096)), self.pack(params)[1]
         values, jacobian = map(np.asarray, _with_jacobian(self.observed(mag_error), x, nodes))
         return np.exp(values[: len(mag)]), jacobian[: len(mag), : len(self.breaks) or len(x)]
 
     def evaluate_draws(self, draws: Params, mag: Floats, mag_error: float = 0.0) -> Floats:
-        """The shape at a list of magnitudes, with a row for each of many values of the parameters."""
+        """Return the shape at `mag` for many values of the parameters, with shape (draws, magnitudes)."""
         shape, vectors = self.observed(mag_error), self.pack(draws)[1]
         nodes, parts = padded(mag, standard_size(len(mag), 4096)), slices(len(vectors), AT_ONCE)
-        rows = [_for_each(shape, padded(vectors[part], AT_ONCE, rows=True), nodes) for part in parts]
+        rows = [_evaluate_each(shape, padded(vectors[part], AT_ONCE, rows=True), nodes) for part in parts]
         return np.concatenate(rows)[: len(vectors), : len(mag)]
 
 
@@ -88,17 +88,17 @@ class SmoothFunction(LuminosityFunction):
     """A luminosity function with few parameters, which Newton's method fits within bounds."""
 
     def bounds(self, sample: Sample) -> dict[str, tuple[float, float]]:
-        """The (low, high) of each element of the vector, by its name in messages. Equal ones hold it fixed."""
+        """Map the name of each element of the vector to its (low, high). Equal ones hold it fixed."""
         raise NotImplementedError
 
     def vector(self, params: Params, sample: Sample) -> Floats:
-        """The vector within `bounds` that gives these parameters."""
+        """Return the vector within `bounds` that gives these parameters."""
         return self.pack(params)[1]
 
     def in_order(self, x: Floats) -> Floats:
-        """The conventional one of the vectors that give the same shape as `x`, along its last axis."""
+        """Of the vectors that give the same shape as `x` (its last axis), return the conventional one."""
         return x
 
     def reported(self, x: Floats, sample: Sample) -> tuple[dict[str, Any], Floats]:
-        """The parameters as a fit gives them, and their derivatives in the vector, with a row for each number."""
+        """Return the parameters as a fit reports them, and their Jacobian with a column for each element of `x`."""
         return self.unpack(x.tolist()), np.eye(len(x))

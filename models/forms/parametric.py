@@ -36,13 +36,12 @@ class Form(SmoothFunction):
     ordered: ClassVar[tuple[str, str] | None] = None
 
     def __check_init__(self) -> None:
-        if not self.parameters or not all(
-            isinstance(p, Parameter | Magnitude) for p in self.parameters.values()
-        ):
+        valid = (isinstance(each, Parameter | Magnitude) for each in self.parameters.values())
+        if not self.parameters or not all(valid):
             raise InputError(f"{type(self).__name__}.parameters must map names to Parameter or Magnitude.")
 
     def place(self, sample: Sample) -> dict[str, Parameter]:
-        """The parameters' starts and bounds for this sample."""
+        """Return the parameters' starts and bounds for this sample."""
         return {name: parameter.place(sample) for name, parameter in self.parameters.items()}
 
     def bounds(self, sample: Sample) -> dict[str, tuple[float, float]]:
@@ -64,7 +63,7 @@ class Form(SmoothFunction):
         return {name: x[k] for k, name in enumerate(self.parameters)}
 
     def starts(self, sample: Sample, maximum_of: Callable[["Form"], Start]) -> list[Start]:
-        """Where to search from, as changes to the declared start. `maximum_of` fits a simpler form."""
+        """List where to search from, as changes to the declared start. `maximum_of` fits a simpler form."""
         placed, random = self.place(sample), np.random.default_rng(0)
         scattered = [
             {name: p.start + p.dispersion * random.uniform(-0.6, 0.6) for name, p in placed.items()}
@@ -73,7 +72,7 @@ class Form(SmoothFunction):
         return [{}, *scattered]
 
     def swapped(self, params: Params) -> dict[str, Array]:
-        """The same shape with the `ordered` pair exchanged."""
+        """Return the parameters of the same shape with the `ordered` pair exchanged."""
         assert self.ordered is not None
         one, other = self.ordered
         return {**params, one: params[other], other: params[one]}
@@ -102,6 +101,5 @@ class _OwnLikelihood(eqx.Module):
     sample: Sample = eqx.field(static=True)
 
     def log_likelihood(self, shape: Shape, params: Params) -> Array:
-        return self.form.log_likelihood(params, self.sample) - Form.log_likelihood(
-            self.form, params, self.sample
-        )
+        own = self.form.log_likelihood(params, self.sample)
+        return own - Form.log_likelihood(self.form, params, self.sample)

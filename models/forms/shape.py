@@ -20,10 +20,10 @@ class Shape(eqx.Module):
 
     @abc.abstractmethod
     def log_phi(self, params: Params, mag: Array) -> Array:
-        """ln phi per magnitude, up to a constant, elementwise in `mag`."""
+        """Return ln phi per magnitude, up to a constant, elementwise in `mag`."""
 
     def breakpoints(self, params: Params) -> Array:
-        """The magnitudes at which the shape has a kink or a jump. Up to four are found without this."""
+        """List the magnitudes at which the shape has a kink or a jump. Up to four are found without this."""
         return jnp.zeros(0)
 
     def unpack(self, x: Array) -> dict[str, Array]:
@@ -31,7 +31,7 @@ class Shape(eqx.Module):
         raise NotImplementedError
 
     def log_integrals(self, params: Params, mesh: Mesh, bright: Array | None, faint: Array) -> Array:
-        """ln of the integral of phi over each window within `mesh`. `bright` is None if all are open."""
+        """Return ln of the integral of phi over each window within `mesh`. `bright` is None if all are open."""
         edges, frozen = jnp.asarray(mesh.edges), jax.lax.stop_gradient(params)
         points: Array = jnp.ravel(jnp.asarray(self.breakpoints(frozen)))
         if not (self.smooth or points.size) and edges.size > FINE_PANELS:

@@ -20,15 +20,10 @@ _BOUND = 2000.0  # on ln phi at a knot
 
 
 class SplineBasis(Shape):
-    """A spline whose knots are data, padded to a standard number so that one compilation serves many.
+    """A spline whose knots are data, padded to a standard number so that one compilation serves many."""
 
-    Attributes:
-        positions: The knots, the last repeated as padding.
-        table: Polynomial coefficients by interval, power and knot. The outer intervals are straight.
-    """
-
-    positions: Array
-    table: Array
+    positions: Array  # the knots' magnitudes, the last repeated as padding
+    table: Array  # (intervals, powers, knots): polynomial coefficients; the outer intervals are straight
     smooth = True
 
     @classmethod
@@ -81,7 +76,7 @@ class Spline(SmoothFunction):
         self.span = None if span is None else (float(ends[0]), float(ends[1]))
 
     def resolve(self, sample: Sample, knots: int | None = None) -> "Spline":
-        """The same spline with its knots placed."""
+        """Return the spline with its knots placed for this sample."""
         return Spline(self.knots or knots, span=self.span or (sample.low.mag, sample.high.mag))
 
     @property
@@ -96,10 +91,6 @@ class Spline(SmoothFunction):
 
     def breakpoints(self, params: Params) -> Array:
         return self.positions
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"knots": self.knots, "span": self.span}
 
     def observed(self, mag_error: float) -> SplineBasis:
         return SplineBasis.on(self.positions)
@@ -129,17 +120,16 @@ class Spline(SmoothFunction):
         return self.pack({"ln_phi": params["ln_phi"] - params["ln_phi"][self._held(sample)]})[1]
 
     def gauge(self, mag: float) -> Floats:
-        """The matrix that shifts `ln_phi` so that interpolating it linearly gives 0 at `mag`."""
+        """Return the matrix that shifts `ln_phi` so that interpolating it linearly gives 0 at `mag`."""
         unit = np.eye(len(self.positions))
-        matrix: Floats = unit - np.array([np.interp(mag, self.positions, row) for row in unit])
-        return matrix
+        return unit - np.array([np.interp(mag, self.positions, row) for row in unit], np.float64)
 
     def reported(self, x: Floats, sample: Sample) -> tuple[dict[str, Any], Floats]:
         gauge = padded(self.gauge(sample.mean_mag), len(x), 0.0)
         return {"ln_phi": gauge @ x}, gauge
 
     def log_likelihood(self, params: Params, data: Sample) -> Array:
-        """ln L; minus infinity if phi does not fall towards an open bright end."""
+        """Return ln L, which is minus infinity if phi does not fall towards an open bright end."""
         require_float64(params, require_sample("Spline", data).abs_mag)
         knots = len(params["ln_phi"])
         if data.concrete or self.span:

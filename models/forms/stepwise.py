@@ -18,12 +18,12 @@ MAX_BINS = 8000  # the covariance then takes 0.5 GB
 
 
 def most_bins(sample: Sample) -> int:
-    """The most bins that the scan tries: min(2 sqrt N, N / 2) (eqs. 63 and 64)."""
+    """Return the most bins that the scan tries: min(2 sqrt N, N / 2) (eqs. 63 and 64)."""
     return max(2, int(min(2 * np.sqrt(len(sample)), len(sample) / 2)))
 
 
 def paper_edges(brightest: float, faintest: float, bins: int) -> Floats:
-    """Eq. 42: the first and last bins are centred on the brightest and the faintest galaxy."""
+    """Return even edges whose first and last bins are centred on the brightest and faintest galaxy (eq. 42)."""
     return brightest + (np.arange(bins + 1) - 0.5) * (faintest - brightest) / (bins - 1)
 
 
@@ -38,7 +38,7 @@ class UnitSteps(Shape):
 
     @staticmethod
     def parameters(masses: Array, log_masses: Array | None = None) -> dict[str, Any]:
-        """The parameters are ln of the masses, and a table with a row for each bin: the mass before it, and its own."""
+        """Return ln of the masses, and a (bins, 2) table of the mass before each bin and of its own."""
         before = jnp.concatenate([jnp.zeros(1), jnp.cumsum(masses[:-1])])
         return {"ln_mass": log_masses, "table": jnp.stack([before, masses], axis=1)}
 
@@ -46,7 +46,7 @@ class UnitSteps(Shape):
         return look_up(params["ln_mass"], mag.astype(jnp.int32))
 
     def mass_between(self, params: Params, low: Array | None, high: Array) -> Array:
-        """The integral of phi between two positions. One look-up serves both, which is faster."""
+        """Integrate phi between two positions. One look-up serves both, which is faster."""
         ends = jnp.stack([jnp.zeros_like(high) if low is None else low, high])
         index = jnp.minimum(ends.astype(jnp.int32), len(params["table"]) - 1)
         rows = look_up(params["table"], index)
@@ -73,22 +73,20 @@ class Stepwise(LuminosityFunction):
         if self.edges is not None:
             if self.edges.ndim != 1 or not np.isfinite(self.edges).all() or (np.diff(self.edges) <= 0).any():
                 raise InputError("edges must be finite and rise from bright to faint.")
-            if bins not in (None, len(self.edges) - 1):
-                raise InputError(
-                    f"{len(self.edges)} edges do not make {bins} bins. Give bins or edges alone."
-                )
-            bins = len(self.edges) - 1
+            count = len(self.edges)
+            if bins not in (None, count - 1):
+                raise InputError(f"{count} edges do not make {bins} bins. Give bins or edges alone.")
+            bins = count - 1
         self.bins = None if bins is None else whole_number("The number of bins", bins, 2, MAX_BINS)
 
     def resolve(self, sample: Sample, bins: int | None = None) -> "Stepwise":
-        """The same model with its edges placed."""
+        """Return the model with its edges placed for this sample, or check that its own cover the galaxies."""
         low, high = sample.low.mag, sample.high.mag
         if self.edges is None:
             return Stepwise(edges=paper_edges(low, high, self.bins or bins or 0))
         if low < self.edges[0] or high > self.edges[-1]:
-            raise InputError(
-                f"The edges ({self.edges[0]:g} to {self.edges[-1]:g}) must cover every galaxy ({low:g} to {high:g})."
-            )
+            span = f"{self.edges[0]:g} to {self.edges[-1]:g}"
+            raise InputError(f"The edges ({span}) must cover every galaxy ({low:g} to {high:g}).")
         return self
 
     @property
@@ -115,7 +113,7 @@ class Stepwise(LuminosityFunction):
         return {"phi": x}
 
     def bin_of(self, mag: Array) -> Any:
-        """The bin of each magnitude; the end bins take what lies beyond them."""
+        """Find the bin of each magnitude. The end bins take what lies beyond them."""
         library = np if isinstance(mag, np.ndarray) and isinstance(self.grid, np.ndarray) else jnp
         return library.searchsorted(self.grid[1:-1], mag, side="right")
 
@@ -139,22 +137,20 @@ class Stepwise(LuminosityFunction):
             return jnp.interp(jnp.maximum(mag, self.grid[0]), self.grid, np.arange(float(len(self.grid))))
 
         table = UnitSteps.parameters(jnp.asarray(params["phi"]) * jnp.diff(self.grid))
-        return UnitSteps().log_integrals(
-            table, mesh, None if bright is None else in_bins(bright), in_bins(faint)
-        )
+        low = None if bright is None else in_bins(bright)
+        return UnitSteps().log_integrals(table, mesh, low, in_bins(faint))
 
     def log_likelihood(self, params: Params, data: Sample) -> Array:
-        """Eq. 50, for heights `phi` in any normalisation."""
+        """Return ln L (eq. 50) for heights `phi` in any normalisation."""
         require_float64(params, require_sample("Stepwise", data).abs_mag)
         bins = len(params["phi"])
         if self.bins not in (None, bins):
             raise InputError(f"phi must have {self.bins} values, one a bin, not {bins}.")
-        edges = (
-            paper_edges(data.abs_mag.min(), data.abs_mag.max(), bins) if self.edges is None else self.edges
-        )
+        low, high = data.abs_mag.min(), data.abs_mag.max()
+        edges = paper_edges(low, high, bins) if self.edges is None else self.edges
         placed = eqx.tree_at(lambda model: model.edges, self, edges, is_leaf=lambda leaf: leaf is None)
         inside = just_inside(data.galaxies())
         mag: Any = jnp.clip(inside.mag, edges[0], edges[-1])
         block = plain_sum(inside._replace(mag=mag), data.two_limits)
-        covered = (data.abs_mag.min() >= edges[0]) & (data.abs_mag.max() <= edges[-1])
+        covered = (low >= edges[0]) & (high <= edges[-1])
         return jnp.where(covered, block.log_likelihood(placed, params), -jnp.inf)

@@ -23,7 +23,7 @@ NODES = 64  # of the trapezoid rule over a field's rate
 DEPTH = 32.0  # e-folds below its peak at which that integrand is cut
 
 # ln p and its first four derivatives in mu.
-Series = tuple[Array, Array, Array, Array, Array]
+Series = tuple[Array, ...]
 
 
 class CosmicVariance(Model):
@@ -42,16 +42,12 @@ class CosmicVariance(Model):
 
     reml: bool = eqx.field(static=True, default=False, kw_only=True)
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"reml": self.reml}
-
     def log_likelihood(self, params: Params, data: Fields) -> Array:
-        """ln L per unit ln value, or of the counts. A batch gives one number a catalogue."""
+        """Return ln L per unit ln value, or of the counts. A batch gives one number a catalogue."""
         return self.pointwise(params, data).sum(axis=-1)
 
     def pointwise(self, params: Params, data: Fields) -> Array:
-        """ln L of each field. For a batch, each parameter is one number or one a catalogue."""
+        """Return ln L of each field. For a batch, each parameter is one number or one a catalogue."""
         if not isinstance(data, Fields):
             raise InputError(f"CosmicVariance needs Fields, not {type(data).__name__}.")
         if missing := {"mu", "sigma_v"} - set(params):
@@ -68,61 +64,57 @@ class CosmicVariance(Model):
 
 
 def field_series(fields: Fields, mu: Array, variance: Array) -> Series:
-    """ln L of each field and its derivatives in mu; zero for filler."""
+    """Return ln L of each field and its first four derivatives in mu; all are zero for filler."""
     if fields.counted:
-        series: tuple[Array | float, ...] = _count_series(
-            fields.counts, mu + jnp.log(fields.areas), jnp.sqrt(variance)
-        )
+        centre = mu + jnp.log(fields.areas)
+        series: tuple[Array | float, ...] = _count_series(fields.counts, centre, jnp.sqrt(variance))
     else:
         total, residual = variance + fields.sigma**2, fields.x - mu
         weight = 1 / total
         series = (-(LN_2PI + jnp.log(total) + residual**2 * weight) / 2, residual * weight, -weight, 0.0, 0.0)
-    g0, g1, g2, g3, g4 = (jnp.where(fields.used, term, 0.0) for term in series)
-    return g0, g1, g2, g3, g4
+    return tuple(jnp.where(fields.used, term, 0.0) for term in series)
 
 
 def in_variance(series: Series) -> tuple[Array, Array, Array]:
-    """The derivatives in v = sigma_v^2 of the first three terms of a series."""
+    """Differentiate the first three terms of a series in v = sigma_v^2."""
     _, g1, g2, g3, g4 = series
     return (g2 + g1**2) / 2, g3 / 2 + g1 * g2, g4 / 2 + g2**2 + g1 * g3
 
 
 def poisson_lognormal(count: Array, ln_expected: Array, sigma_v: Array) -> Array:
-    """ln p(count) for a Poisson rate whose logarithm is normal about `ln_expected`.
+    """Return ln p(count) for a Poisson rate whose logarithm is normal about `ln_expected`.
 
     The mean count is exp(ln_expected + sigma_v^2 / 2). The arguments broadcast. The result can be
     differentiated in the last two, and is even in `sigma_v`.
     """
     require_float64(ln_expected, sigma_v)
-    return _value(
-        *jnp.broadcast_arrays(*(jnp.asarray(each, float) for each in (count, ln_expected, sigma_v)))
-    )
+    arguments = (jnp.asarray(each, float) for each in (count, ln_expected, sigma_v))
+    return _log_probability(*jnp.broadcast_arrays(*arguments))
 
 
 # Differentiating the quadrature itself would lose the Hessian of a large count to cancellation.
 @jax.custom_jvp
-def _value(count: Array, centre: Array, sigma: Array) -> Array:
+def _log_probability(count: Array, centre: Array, sigma: Array) -> Array:
     return _count_series(count, centre, sigma)[0]
 
 
-@_value.defjvp
-def _value_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+@_log_probability.defjvp
+def _log_probability_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     g0, g1, g2 = _leading_terms(*primals)
     return g0, g1 * tangents[1] + (g2 + g1**2) * primals[2] * tangents[2]
 
 
 @jax.custom_jvp
-def _leading_terms(count: Array, centre: Array, sigma: Array) -> tuple[Array, ...]:
+def _leading_terms(count: Array, centre: Array, sigma: Array) -> Series:
     return _count_series(count, centre, sigma)[:3]
 
 
 @_leading_terms.defjvp
-def _leading_terms_jvp(primals: Any, tangents: Any) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+def _leading_terms_jvp(primals: Any, tangents: Any) -> tuple[Series, Series]:
     series = _count_series(*primals)
     slopes = zip(series[1:4], in_variance(series), strict=True)
-    return series[:3], tuple(
-        in_mu * tangents[1] + in_v * 2 * primals[2] * tangents[2] for in_mu, in_v in slopes
-    )
+    _, d_centre, d_sigma = tangents
+    return series[:3], tuple(in_mu * d_centre + in_v * 2 * primals[2] * d_sigma for in_mu, in_v in slopes)
 
 
 def _likeliest_ln_rate(count: Array, centre: Array, variance: Array) -> Any:
@@ -131,9 +123,8 @@ def _likeliest_ln_rate(count: Array, centre: Array, variance: Array) -> Any:
     argument = ln_variance + centre + variance * count
     soft = jnp.logaddexp(argument, 0.0)
     lambert = soft * (1 - jnp.log1p(soft) / (2 + soft))
-    t = jnp.where(
-        argument > 1, jnp.log(jnp.maximum(lambert, 0.5)) - ln_variance, centre + variance * count - lambert
-    )
+    if_large = jnp.log(jnp.maximum(lambert, 0.5)) - ln_variance
+    t = jnp.where(argument > 1, if_large, centre + variance * count - lambert)
 
     def refine(_: int, t: Array) -> Array:
         rate = jnp.exp(t)
@@ -143,7 +134,7 @@ def _likeliest_ln_rate(count: Array, centre: Array, variance: Array) -> Any:
 
 
 def _reach(rate: Array, sigma: Array) -> tuple[Array, Array]:
-    """The two offsets d from the peak at which d^2 / 2 + rate (e^(sigma d) - 1 - sigma d) is about DEPTH."""
+    """Find the two offsets d from the peak at which d^2 / 2 + rate (e^(sigma d) - 1 - sigma d) is about DEPTH."""
     width = jnp.sqrt(2 * DEPTH / (1 + rate * sigma**2))
     wall = jnp.log1p(DEPTH / jnp.maximum(rate, 1e-300) + sigma * width) / jnp.maximum(sigma, 1e-100)
     rate, sigma = rate[None], sigma[None]
@@ -157,7 +148,7 @@ def _reach(rate: Array, sigma: Array) -> tuple[Array, Array]:
 
 
 def _count_series(count: Array, centre: Array, sigma: Array) -> Series:
-    """The Poisson log-normal's series, by a trapezoid rule laid over each integrand's own peak."""
+    """Compute the Poisson log-normal's series, by a trapezoid rule laid over each integrand's own peak."""
     count, centre, sigma = jnp.broadcast_arrays(count, centre, jnp.abs(sigma))
     variance = sigma**2
     t = _likeliest_ln_rate(count, centre, variance)
@@ -181,9 +172,8 @@ def _count_series(count: Array, centre: Array, sigma: Array) -> Series:
     z = jnp.where(cosmic, (t - centre) * unit, sigma * (count - rate))
 
     ln_count = jnp.log(jnp.maximum(count, 1e-300))
-    poisson = jnp.where(
-        count > 0, count * (t - ln_count - jnp.expm1(jnp.where(count > 0, t - ln_count, 0.0))), -rate
-    )
+    ln_ratio = t - ln_count
+    poisson = jnp.where(count > 0, count * (ln_ratio - jnp.expm1(jnp.where(count > 0, ln_ratio, 0.0))), -rate)
     constant = count * (ln_count - 1) - gammaln(count + 1) - LN_2PI / 2
     return (
         poisson - z**2 / 2 + jnp.log(total * step) + constant,

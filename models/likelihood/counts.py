@@ -21,11 +21,11 @@ from phistar.numerics.quadrature import integration_nodes
 
 _REACH = 8.0  # mag beyond the galaxies; a form that fits expects no galaxy farther out
 
+Keep = Callable[[Galaxies], Bools] | None  # marks the galaxies to count; None for all
 
-def counted_galaxies(
-    sample: Sample, keep: Callable[[Galaxies], Bools] | None = None
-) -> Iterator[tuple[Galaxies, Ints, Floats]]:
-    """Pieces of the sample, with each galaxy's field and what it adds to the count there: its raw weight, or 0."""
+
+def counted_galaxies(sample: Sample, keep: Keep = None) -> Iterator[tuple[Galaxies, Ints, Floats]]:
+    """Yield pieces of the sample, with each galaxy's field and what it adds there: its raw weight, or 0."""
     assert sample.placement is not None
     for part, galaxies in sample.chunks():
         counted = sample.placement.counted[part] & (True if keep is None else keep(galaxies))
@@ -33,56 +33,43 @@ def counted_galaxies(
 
 
 class Counts(NamedTuple):
-    """The counts in the fields, with the volumes that predict them. It is the joint model's further term.
+    """The counts in the fields, with the volumes that predict them. It is the joint model's further term."""
 
-    Attributes:
-        nodes, widths: Rising absolute magnitudes, and their weights in an integral.
-        volumes: For each of the survey's depths, Vmax dM at the nodes, in Mpc^3 mag per square degree.
-        depth, areas: Each field's row of `volumes`, and its square degrees.
-        totals, squares: The sum of the raw weights in each field, and of their squares.
-        complete: Whether every galaxy was counted.
-    """
-
-    nodes: Floats
-    widths: Floats
-    volumes: Floats
-    depth: Ints
-    areas: Floats
-    totals: Floats
-    squares: Floats
-    complete: bool
+    nodes: Floats  # rising absolute magnitudes
+    widths: Floats  # the nodes' weights in an integral, in mag
+    volumes: Floats  # (depths, nodes): Vmax dM, in Mpc^3 mag per square degree
+    depth: Ints  # each field's row of `volumes`
+    areas: Floats  # each field's square degrees
+    totals: Floats  # the sum of the raw weights in each field
+    squares: Floats  # the sum of their squares
+    complete: bool  # whether every galaxy was counted
 
     @classmethod
-    def of(
-        cls, sample: Sample, breaks: tuple[float, ...] = (), keep: Callable[[Galaxies], Bools] | None = None
-    ) -> "Counts":
-        """For a sample with an area. Steps and splines say nothing beyond their `breaks`, and are not extrapolated."""
+    def of(cls, sample: Sample, breaks: tuple[float, ...] = (), keep: Keep = None) -> "Counts":
+        """Count a sample that has an area. Steps and splines are not extrapolated beyond their `breaks`."""
         assert sample.placement is not None and sample.placement.survey.areas is not None
         survey, areas = sample.placement.survey, sample.placement.survey.areas
         low, high = sample.low.mag - _REACH, sample.high.mag + _REACH
         if breaks:
             low, high = min(breaks[0], sample.low.mag), max(breaks[-1], sample.high.mag)
-        nodes, widths = integration_nodes(
-            max(low, survey.abs_range[0]), min(high, survey.abs_range[1]), breaks
-        )
+        low, high = max(low, survey.abs_range[0]), min(high, survey.abs_range[1])
+        nodes, widths = integration_nodes(low, high, breaks)
         volumes = np.array([survey.vmax(depth, nodes) * widths for depth in survey.depths[0]])
 
         def sums() -> Any:
             pieces = counted_galaxies(sample, keep)
-            return np.array([[np.bincount(k, w**n, len(areas)) for n in (1, 2)] for _, k, w in pieces]).sum(0)
+            return np.sum([[np.bincount(k, w**n, len(areas)) for n in (1, 2)] for _, k, w in pieces], axis=0)
 
         totals, squares = sums() if keep else sample.cached("counts", sums)
         complete = bool(np.isclose(totals.sum(), len(sample) * sample.mean_weight, rtol=1e-9))
         return cls(nodes, widths, volumes, survey.depths[1], areas, totals, squares, complete)
 
     def expected(self, phi: Any) -> Any:
-        """The number in each field, if the luminosity function at the nodes is `phi` in Mpc^-3 mag^-1."""
+        """Predict the number in each field from the luminosity function `phi` at the nodes, in Mpc^-3 mag^-1."""
         return self.areas * (self.volumes @ phi)[self.depth]
 
     def log_likelihood(self, shape: Shape, params: Params) -> Array:
         """Each count is Poisson about a log-normal density, whose mean is `phi_star` and dispersion `sigma_v`."""
         phi, sigma_v = jnp.exp(shape.log_phi(params, self.nodes)), params["sigma_v"]
-        mean = (
-            PER_MAG * params["phi_star"] * self.expected(phi) + 1e-100
-        )  # a field may reach no magnitude at all
+        mean = PER_MAG * params["phi_star"] * self.expected(phi) + 1e-100  # a field may have no volume
         return poisson_lognormal(self.totals, jnp.log(mean) - sigma_v**2 / 2, sigma_v).sum()

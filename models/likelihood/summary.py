@@ -23,18 +23,12 @@ _FINE_CELL, _FINE_ORDER = 0.004, 4
 
 
 class Level(NamedTuple):
-    """A level of accuracy.
+    """A level of accuracy. An integral is smoother than phi, so windows can stay summarised for longer."""
 
-    Attributes:
-        cell, window_cell: The width in magnitudes of the summary's cells, for the points and for the windows; None
-            for a term a galaxy. An integral is smoother than phi, so windows can stay summarised for longer.
-        panels, phase: Of the mesh on which the windows are integrated.
-    """
-
-    cell: float | None
-    window_cell: float | None
-    panels: int
-    phase: float
+    cell: float | None  # the width in mag of the summary's cells for the points; None for a term a galaxy
+    window_cell: float | None  # the same for the windows
+    panels: int  # the least number in the mesh on which the windows are integrated
+    phase: float  # the shift of that mesh, in panels
 
     def mesh(self, sample: Sample) -> Mesh:
         return make_mesh(sample.low.mag, sample.high.faint, self.panels, self.phase)
@@ -55,7 +49,7 @@ LEVELS = (
 
 
 def plain_sum(galaxies: Galaxies, two_limits: bool) -> Block:
-    """A point and a window for each galaxy."""
+    """Make a block with a point and a window for each galaxy."""
     mag, bright, faint, weight = galaxies
     return Block(Points(mag, weight), Windows(bright if two_limits else None, faint, weight))
 
@@ -68,10 +62,8 @@ def stack(block: Block, size: int, least: int = 1) -> tuple[Block, Array]:
     used = max(-(-lengths[0] // width), -(-lengths[1] // size))
     count = standard_size(used, least)
 
-    def cut(values: Any, size: int, fill: float | None = None) -> Any:
-        if values is not None:
-            return padded(values, count * size, fill).reshape(*values.shape[:-1], count, size)
-        return None
+    def cut(rows: Any, size: int, fill: float | None = None) -> Any:
+        return None if rows is None else padded(rows, count * size, fill).reshape(*rows.shape[:-1], -1, size)
 
     weights = cut(windows.weight, size, 0.0), cut(windows.pair_weight, size // TILE * ORDER**2, 0.0)
     windows = Windows(cut(windows.bright, size), cut(windows.faint, size), *weights)
@@ -79,14 +71,12 @@ def stack(block: Block, size: int, least: int = 1) -> tuple[Block, Array]:
 
 
 def make_terms(sample: Sample, level: Level, breaks: tuple[float, ...] = (), least: int = 1) -> Terms:
-    """The terms at a level of accuracy, in `least` blocks or more, for a function that is smooth between `breaks`."""
+    """Make the terms at a level of accuracy, in `least` blocks or more, for phi smooth between `breaks`."""
     cell, constant, size = level.window_cell, 0.0, SUMMARY_BLOCK
     if level.cell is None:
         block, size = plain_sum(sample.galaxies(), sample.two_limits), GALAXY_BLOCK
         nodes = ORDER * (sample.high.faint - sample.low.faint) / (cell or 1e-300)
-        if (
-            cell and nodes < len(sample) and not window_lines(sample).scattered
-        ):  # else it would not be shorter
+        if cell and nodes < len(sample) and not window_lines(sample)[1]:  # else it would not be shorter
             (_, windows), constant = summarise(sample, cell, breaks)
             block = block._replace(windows=windows)
     else:
@@ -110,9 +100,8 @@ def summarise(
     with jax.enable_x64(True), jax.core.eval_context():
         axes = _axes(sample, cell, cuts, count)
         if groups is None:
-            for total, (nodes, weight) in zip(
-                axes, sample.cached("finest", lambda: _finest(sample)), strict=True
-            ):
+            finest = sample.cached("finest", lambda: _finest(sample))
+            for total, (nodes, weight) in zip(axes, finest, strict=True):
                 total.add(nodes, weight[0])
         else:  # the finest summary of each of many groups would not fit in memory
             _add_galaxies(sample, axes, groups)
@@ -120,25 +109,23 @@ def summarise(
         ((mag,), mag_weight), *along = (total.finish() for total in axes)
     pieces += [(*line.windows(t), weight) for line, ((t,), weight) in zip(lines, along, strict=True)]
     bright, faint, weight = (np.concatenate(column, axis=-1) for column in zip(*pieces, strict=True))
-    block = Block(
-        Points(mag, mag_weight), Windows(bright if sample.two_limits else None, faint, weight, pairs)
-    )
-    bright, faint, weight = block.windows.listed()
+    windows = Windows(bright if sample.two_limits else None, faint, weight, pairs)
+    block = Block(Points(mag, mag_weight), windows)
+    bright, faint, weight = windows.listed()
     if groups is None:
         block = block.reweighted([None if rows is None else rows[0] for rows in block.weights])
     return block, log_width(bright, faint) @ weight.sum(0) - sum_log_widths(sample)
 
 
 def _axes(sample: Sample, cell: float, breaks: Floats, groups: int, order: int = ORDER) -> list[Accumulator]:
-    """Empty summaries of the magnitudes, and of the windows along each line."""
-    ranges = [(line.low, line.high, line.crossings(breaks)) for line in window_lines(sample).lines]
-    return [
-        Accumulator([cell_edges(low, high, cell, cuts)], groups, order=order)
-        for low, high, cuts in [(sample.low.mag, sample.high.mag, breaks), *ranges]
-    ]
+    """Start empty summaries of the magnitudes, and of the windows along each line."""
+    ranges = [(sample.low.mag, sample.high.mag, breaks)]
+    ranges += [(line.low, line.high, line.crossings(breaks)) for line in window_lines(sample)[0]]
+    return [Accumulator([cell_edges(low, high, cell, at)], groups, order=order) for low, high, at in ranges]
 
 
 def _add_galaxies(sample: Sample, axes: list[Accumulator], groups: Ints | None) -> None:
+    """Add every galaxy's magnitude to the first of the `axes`, and its window to that of its line."""
     lines, scattered = window_lines(sample)
     for part, galaxies in sample.chunks():
         group = None if groups is None else groups[part].astype(np.int32)
@@ -150,7 +137,7 @@ def _add_galaxies(sample: Sample, axes: list[Accumulator], groups: Ints | None) 
 
 
 def _finest(sample: Sample) -> list[tuple[list[Floats], Floats]]:
-    """The nodes and weights that stand for the galaxies, along each of `_axes`."""
+    """Return the finest summary's nodes and weights, along each of `_axes`."""
     _add_galaxies(sample, axes := _axes(sample, _FINE_CELL, np.zeros(0), 1, _FINE_ORDER), None)
     return [total.finish() for total in axes]
 
@@ -158,7 +145,7 @@ def _finest(sample: Sample) -> list[tuple[list[Floats], Floats]]:
 def _scattered(
     sample: Sample, cell: float, breaks: Floats, groups: Ints | None, count: int
 ) -> tuple[list[tuple[Floats, Floats, Floats]], Floats | None]:
-    """The windows that lie on no line, and the weights of their pairs. A cell with few keeps them as they are."""
+    """Summarise the windows on no line, except in cells with few. Return them and the weights of their pairs."""
     # Far beyond the galaxies, a bright limit is a stand-in for none: such windows are kept too.
     reach = min(max(sample.low.bright, sample.low.mag - 30), sample.high.bright)
     ranges = (reach, sample.high.bright), (sample.low.faint, sample.high.faint)
@@ -166,14 +153,12 @@ def _scattered(
 
     def pieces() -> Iterator[tuple[Ints, Galaxies, tuple[Ints, Ints]]]:
         for part, galaxies in sample.chunks():
-            index = np.flatnonzero(sort_onto(window_lines(sample).lines, galaxies)[-1])
+            index = np.flatnonzero(sort_onto(window_lines(sample)[0], galaxies)[-1])
             some = Galaxies(*(column[index] for column in galaxies))
             yield part.start + index, some, (cell_of(edges[0], some.bright), cell_of(edges[1], some.faint))
 
     rows, columns = (len(axis) - 1 for axis in edges)
-    tallies = [
-        np.bincount(row * columns + column, minlength=rows * columns) for *_, (row, column) in pieces()
-    ]
+    tallies = [np.bincount(i * columns + j, minlength=rows * columns) for *_, (i, j) in pieces()]
     members = np.sum(tallies, axis=0).reshape(rows, columns)
     crowded = members > np.where(edges[0][1:, None] <= edges[1][None, :-1], TILE, ORDER**2)
     total, kept = Accumulator(edges, count, crowded), []
@@ -181,22 +166,17 @@ def _scattered(
         group = np.zeros(len(index), np.int32) if groups is None else groups[index].astype(np.int32)
         many = crowded[cells] & (bright >= reach)
         total.add([bright[many], faint[many]], weight[many], group[many])
-        kept.append(
-            (bright[~many], faint[~many], (np.arange(count)[:, None] == group[~many]) * weight[~many])
-        )
+        in_group = np.arange(count)[:, None] == group[~many]
+        kept.append((bright[~many], faint[~many], in_group * weight[~many]))
     nodes, weight = total.finish()
-    one, other = (axis.reshape(-1, ORDER, ORDER) for axis in nodes)
-    weight, apart = weight.reshape(count, -1, ORDER**2), one[:, -1, 0] < other[:, 0, 0] - 1e-6
-    joint = np.repeat((one[apart, -1, :1] + other[apart, 0, :1]) / 2, ORDER, axis=1)
-    tiles = (
-        np.append(one[apart, :, 0], joint, axis=1).ravel(),
-        np.append(joint, other[apart, 0], axis=1).ravel(),
-    )
+    brights, faints = (axis.reshape(-1, ORDER, ORDER) for axis in nodes)
+    weight, apart = weight.reshape(count, -1, ORDER**2), brights[:, -1, 0] < faints[:, 0, 0] - 1e-6
+    joint = np.repeat((brights[apart, -1, :1] + faints[apart, 0, :1]) / 2, ORDER, axis=1)
+    starts = np.append(brights[apart, :, 0], joint, axis=1).ravel()
+    ends = np.append(joint, faints[apart, 0], axis=1).ravel()
     # In other cells a node may have its ends in the wrong order, or equal; the mean of phi is symmetric in them.
-    middle, half = (
-        (one + other)[~apart].ravel() / 2,
-        np.maximum(np.abs(other - one)[~apart].ravel() / 2, 1e-7),
-    )
+    middle = (brights + faints)[~apart].ravel() / 2
+    half = np.maximum(np.abs(faints - brights)[~apart].ravel() / 2, 1e-7)
     close = middle - half, middle + half, weight[:, ~apart].reshape(count, -1)
     pairs = weight[:, apart].reshape(count, -1) if apart.any() else None
-    return [(*tiles, np.zeros((count, len(tiles[0])))), *kept, close], pairs
+    return [(starts, ends, np.zeros((count, len(starts)))), *kept, close], pairs

@@ -63,19 +63,18 @@ class Windows(NamedTuple):
         return value - (self.pair_weight * joined.ravel()).sum()
 
     def listed(self) -> tuple[Floats, Floats, Floats]:
-        """The bright limit, faint limit and weight of every window, pairs included. An open end is -inf."""
+        """List the bright limit, faint limit and weight of every window, pairs included. An open end is -inf."""
         bright = np.full_like(self.faint, -np.inf) if self.bright is None else self.bright
         if self.pair_weight is None:
             return np.asarray(bright), np.asarray(self.faint), np.asarray(self.weight)
-        ends = np.broadcast_arrays(
-            _halves(bright, self.pair_weight)[0], _halves(self.faint, self.pair_weight)[1]
-        )
+        starts, ends = _halves(bright, self.pair_weight)[0], _halves(self.faint, self.pair_weight)[1]
+        starts, ends = np.broadcast_arrays(starts, ends)
         weight = np.concatenate([self.weight, self.pair_weight], axis=-1)
-        return np.append(bright, ends[0]), np.append(self.faint, ends[1]), weight
+        return np.append(bright, starts), np.append(self.faint, ends), weight
 
 
 def _halves(values: Array, pair_weight: Array) -> tuple[Array, Array]:
-    """From a value for each window, those of the brighter and of the fainter part of each pair, to broadcast."""
+    """Split the tiles' values into brighter (tiles, ORDER, 1) and fainter (tiles, 1, ORDER) halves."""
     tiles = values[: pair_weight.shape[-1] // ORDER**2 * TILE].reshape(-1, 2, ORDER)
     return tiles[:, 0, :, None], tiles[:, 1, None, :]
 
@@ -91,7 +90,7 @@ class Block(NamedTuple):
         return self.points.weight, self.windows.weight, self.windows.pair_weight
 
     def reweighted(self, weights: Sequence[Any]) -> "Block":
-        """The same nodes with other `weights`, as for a bootstrap replicate or a mock."""
+        """Give the same nodes other `weights`, as for a bootstrap replicate or a mock."""
         windows = self.windows._replace(weight=weights[1], pair_weight=weights[2])
         return Block(self.points._replace(weight=weights[0]), windows)
 
@@ -99,25 +98,18 @@ class Block(NamedTuple):
         return self.points.log_likelihood(shape, params) + self.windows.log_likelihood(shape, params, mesh)
 
     def pointwise(self, shape: Shape, params: Params, mesh: Mesh) -> Array:
-        """Each galaxy's own ln L, without its weight, if the block has a point and a window for each."""
+        """Return each galaxy's own ln L, without its weight, if the block has a point and a window for each."""
         bright, faint, *_ = self.windows
         return shape.log_phi(params, self.points.mag) - shape.log_integrals(params, mesh, bright, faint)
 
 
 class Terms(NamedTuple):
-    """All that a likelihood needs of the data.
+    """All that a likelihood needs of the data."""
 
-    Attributes:
-        blocks: Equal blocks, stacked along a leading axis and padded with zero weights.
-        used: The number of blocks before the padding.
-        mesh: The panels on which the windows are integrated.
-        further: Any other terms.
-    """
-
-    blocks: Block
-    used: Array | int
+    blocks: Block  # equal blocks, stacked along a leading axis and padded with zero weights
+    used: Array | int  # the number of blocks before the padding
     constant: Array | float
-    mesh: Mesh
+    mesh: Mesh  # the panels on which the windows are integrated
     further: tuple[Term, ...] = ()
 
 
@@ -136,18 +128,17 @@ class Likelihood(eqx.Module):
         return sum(further, jnp.asarray(self.terms.constant))
 
     def __call__(self, params: Params) -> Array:
-        """ln L, which JAX can differentiate in memory that does not grow with the number of blocks."""
+        """Return ln L, which JAX can differentiate in memory that does not grow with the number of blocks."""
         if (count := len(self.terms.blocks.points.mag)) == 1:
             return self._block(params, 0) + self._rest(params)
         blocks: Array = jax.lax.map(jax.checkpoint(lambda k: self._block(params, k)), jnp.arange(count))
         return blocks.sum() + self._rest(params)
 
     def derivatives(self, x: Array) -> tuple[Array, Array, Array]:
-        """ln L, its gradient and its Hessian in a parameter vector. The blocks of padding cost nothing."""
+        """Return ln L, its gradient and its Hessian in a parameter vector. The blocks of padding cost nothing."""
 
         def add(k: Array, sums: Any) -> Any:
             return jax.tree.map(jnp.add, sums, derivatives(lambda x: self._block(self.shape.unpack(x), k), x))
 
         rest = derivatives(lambda x: self._rest(self.shape.unpack(x)), x)
-        total: tuple[Array, Array, Array] = jax.lax.fori_loop(0, self.terms.used, add, rest)
-        return total
+        return tuple(jax.lax.fori_loop(0, self.terms.used, add, rest))

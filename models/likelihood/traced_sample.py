@@ -12,7 +12,7 @@ _COLUMNS = ("abs_mag", "abs_faint", "abs_bright", "weights", "mean_weight", "bri
 
 
 def direct_terms(sample: Sample, summarised: bool, breaks: tuple[float, ...] = ()) -> Terms:
-    """The terms for a direct call of `log_likelihood`: a summary if one is wanted and can be had, else the sum."""
+    """Make the terms for a user's call of `log_likelihood`: a summary if wanted and possible, else the sum."""
     if summarised and not breaks:
         return sample.cached("terms", lambda: make_terms(sample, LEVELS[0]))
     if sample.concrete:

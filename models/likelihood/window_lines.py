@@ -25,46 +25,38 @@ class Line(NamedTuple):
     high: float
 
     def windows(self, t: Floats) -> tuple[Floats, Floats]:
-        """The bright and faint limits at each t."""
+        """Return the bright and faint limits at each t."""
         return self.bright + self.bright_moves * t, self.faint + self.faint_moves * t
 
     def position(self, galaxies: Galaxies) -> Floats:
-        """Each galaxy's t."""
+        """Return the t of each galaxy's window."""
         return galaxies.faint if self.faint_moves else galaxies.bright
 
     def crossings(self, magnitudes: Floats) -> Floats:
-        """Every t at which an end of the window is at one of `magnitudes`."""
+        """Return every t at which an end of the window is at one of `magnitudes`."""
         ends = [(self.bright, self.bright_moves), (self.faint, self.faint_moves)]
         return np.concatenate([magnitudes - offset for offset, moves in ends if moves])
 
     def holds(self, galaxies: Galaxies) -> Bools:
-        """Which galaxies' windows lie on this line."""
+        """Mark the galaxies whose windows lie on this line."""
         if self.bright_moves and self.faint_moves:
-            on: Bools = np.abs(galaxies.bright - galaxies.faint - self.bright) <= _SAME
-        else:
-            on = galaxies.bright == self.bright if self.faint_moves else galaxies.faint == self.faint
-        return on
+            return np.abs(galaxies.bright - galaxies.faint - self.bright) <= _SAME
+        fixed: Bools = galaxies.bright == self.bright if self.faint_moves else galaxies.faint == self.faint
+        return fixed
 
 
-class WindowLines(NamedTuple):
-    """The lines that hold any of a sample's windows, and the number of windows that are scattered off them."""
+def window_lines(sample: Sample) -> tuple[list[Line], int]:
+    """Return the lines that hold any of a sample's windows, and the number of windows scattered off them."""
 
-    lines: list[Line]
-    scattered: int
+    def census() -> tuple[list[Line], int]:
+        lines = _candidates(sample)
+        if len(lines) == 1:
+            return lines, 0
+        counts = [[np.count_nonzero(on) for on in sort_onto(lines, part)] for _, part in sample.chunks()]
+        *on_lines, scattered = np.sum(counts, axis=0)
+        return [line for line, count in zip(lines, on_lines, strict=True) if count], int(scattered)
 
-
-def window_lines(sample: Sample) -> WindowLines:
-    return sample.cached("lines", lambda: WindowLines(*_census(sample)))
-
-
-def _census(sample: Sample) -> tuple[list[Line], int]:
-    lines = _candidates(sample)
-    if len(lines) == 1:
-        return lines, 0
-    counts = np.sum(
-        [[np.count_nonzero(on) for on in sort_onto(lines, part)] for _, part in sample.chunks()], axis=0
-    )
-    return [line for line, count in zip(lines, counts[:-1], strict=True) if count], int(counts[-1])
+    return sample.cached("lines", census)
 
 
 def _candidates(sample: Sample) -> list[Line]:
@@ -92,16 +84,11 @@ def sort_onto(lines: list[Line], galaxies: Galaxies) -> list[Bools]:
 
 
 def log_width(bright: Floats, faint: Floats) -> Floats:
-    """ln of each window's width; 0 for an open one."""
+    """Return ln of each window's width, or 0 for an open one."""
     return np.log(faint - bright, where=bright > -np.inf, out=np.zeros(len(faint)))
 
 
 def sum_log_widths(sample: Sample) -> float:
-    """The weighted sum of `log_width` over the galaxies."""
-
-    def total() -> float:
-        return float(
-            sum((log_width(part.bright, part.faint) * part.weight).sum() for _, part in sample.chunks())
-        )
-
-    return sample.cached("log_widths", total) if sample.two_limits else 0.0
+    """Sum weight x `log_width` over the galaxies."""
+    sums = (float((log_width(part.bright, part.faint) * part.weight).sum()) for _, part in sample.chunks())
+    return sample.cached("log_widths", lambda: sum(sums)) if sample.two_limits else 0.0

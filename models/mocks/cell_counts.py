@@ -29,14 +29,13 @@ class Cells(NamedTuple):
 
 
 def _share(start: Floats, middle: Array, end: Floats) -> Floats:
-    """The fraction of an interval's galaxies before a point in it, from ln of the cumulative number at the three."""
+    """Return the share of an interval's galaxies before a point, from ln N(<M) at its start, the point and its end."""
     whole = -np.expm1(np.minimum(start - end, -1e-300))
-    share: Floats = np.exp(middle - end) * -np.expm1(start - middle) / whole
-    return share.clip(0, 1)
+    return np.asarray(np.exp(middle - end) * -np.expm1(start - middle) / whole).clip(0, 1)
 
 
 def _groups(sample: Sample, edges: Floats) -> tuple[Ints, Floats]:
-    """The distinct runs, as first edge x len(edges) + last edge, and the number of galaxies with each."""
+    """List the distinct runs, as first edge x len(edges) + last edge, and the number of galaxies with each."""
     count, width = len(edges), edges[-1] - edges[-2]
     numbers = np.zeros(count**2)
     for _, galaxies in sample.chunks():
@@ -47,11 +46,11 @@ def _groups(sample: Sample, edges: Floats) -> tuple[Ints, Floats]:
 
 
 class Splits(NamedTuple):
-    """The first groups' numbers, and for each round of cuts: each group's brighter share, and its parts' groups."""
+    """The rounds of binomial draws that divide a sample's galaxies among the cells."""
 
-    numbers: Array
-    shares: Array
-    parts: Array
+    numbers: Array  # (groups,): the galaxies in each group before the first round
+    shares: Array  # (rounds, groups): the chance that a galaxy falls in its group's brighter part
+    parts: Array  # (rounds, 2, groups): the next round's group for the brighter part, and for the fainter
 
     @classmethod
     def of(cls, sample: Sample, truth: Cumulative) -> tuple["Splits", Cells]:
@@ -75,22 +74,20 @@ class Splits(NamedTuple):
                 parts[:] = (runs // (count + 1))[parts]
             rounds.append((share, parts.reshape(2, -1)))
         size = standard_size(max(count, *(len(share) for share, _ in rounds)), 1024)
-        shares, parts = (
-            np.array([padded(row, size, 0) for row in rows]) for rows in zip(*rounds, strict=True)
-        )
+        shares = np.array([padded(share, size, 0) for share, _ in rounds])
+        parts = np.array([padded(part, size, 0) for _, part in rounds])
 
         # A step of the grid belongs to the cell that holds its middle.
         index = np.searchsorted(edges[1:-1], (truth.grid[1:] + truth.grid[:-1]) / 2).astype(np.int32)
         start, end = logs[index], logs[index + 1]
-        steps = np.diff(
-            [_share(start, at.clip(start, end), end) for at in (truth[1][:-1], truth[1][1:])], axis=0
-        )[0]
+        before, after = (at.clip(start, end) for at in (truth.log_number[:-1], truth.log_number[1:]))
+        steps = _share(start, after, end) - _share(start, before, end)
         steps /= np.maximum(np.bincount(index, steps), 1e-300)[index]
         cells = Cells(index, steps, np.bincount(runs // (count + 1), expected, count).astype(float))
         return cls(padded(numbers, size, 0.0), shares, parts), cells
 
     def draw(self, key: jax.Array) -> Array:
-        """One mock's counts, with the cells first."""
+        """Draw one mock's count in each cell. Padding follows the cells."""
 
         def cut(numbers: Array, step: Any) -> tuple[Array, None]:
             key, share, parts = step
@@ -102,7 +99,7 @@ class Splits(NamedTuple):
 
 
 def expected_numbers(truth: Cumulative, windows: Windows) -> Floats:
-    """The mean number of galaxies in each step of the grid, as far as sums of smooth functions can tell."""
+    """Return the mean number in each step of the grid. Summarised windows make it right only in smooth sums."""
     *limits, weight = windows.listed()
     starts, ends = (np.interp(limit, *truth)[:, None] for limit in limits)
     logs = truth.log_number[None, truth.grid <= windows.faint.max() + 0.01]
@@ -110,5 +107,4 @@ def expected_numbers(truth: Cumulative, windows: Windows) -> Floats:
         weight[part] @ _share(starts[part], logs.clip(starts[part], ends[part]), ends[part])
         for part in slices(len(ends), 128)
     )
-    numbers: Floats = padded(np.diff(before), len(truth.grid) - 1, 0.0)
-    return numbers
+    return padded(np.diff(before), len(truth.grid) - 1, 0.0)

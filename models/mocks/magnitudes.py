@@ -19,13 +19,11 @@ _FLOOR = -1e15  # stands for ln 0, and can be interpolated
 
 
 def draw_grid(brightest: float, faintest: float, breaks: tuple[float, ...] = ()) -> Floats:
-    """Magnitudes at which to tabulate a luminosity function, in a standard number."""
+    """Return a standard number of magnitudes at which to tabulate a luminosity function."""
     low = min([brightest - _MARGIN, *breaks[:1]])
     grid = np.r_[low - _TAIL, even_cells(low, faintest, _STEP, breaks)]
-    extended: Floats = np.r_[
-        grid, faintest + _STEP * np.arange(1, standard_size(len(grid), 8192) - len(grid) + 1)
-    ]
-    return extended
+    spare = standard_size(len(grid), 8192) - len(grid)
+    return np.append(grid, faintest + _STEP * np.arange(1, spare + 1))
 
 
 class Cumulative(NamedTuple):
@@ -41,11 +39,11 @@ class Cumulative(NamedTuple):
         return cls(grid, jnp.concatenate([jnp.array([_FLOOR]), jax.lax.cumlogsumexp(cells)]))
 
     def at(self, mag: Array) -> Array:
-        """`log_number` at any magnitudes."""
+        """Interpolate `log_number` at any magnitudes."""
         return interpolate(self.log_number, locate(self.grid, mag))
 
     def log_between(self, bright: Array, faint: Array) -> Array:
-        """ln of the number between two magnitudes."""
+        """Return ln of the number between two magnitudes."""
         return self.at(faint) + jnp.log(-jnp.expm1(self.at(bright) - self.at(faint)))
 
 
@@ -57,7 +55,7 @@ def _draw(table: Cumulative, key: Array, piece: Array, bright: Array, faint: Arr
 
 
 def draw_magnitudes(table: Cumulative, key: Array, bright: Floats, faint: Floats, start: int = 0) -> Floats:
-    """One magnitude in each window. `bright` is -inf for an open one.
+    """Draw one magnitude in each window. `bright` is -inf for an open one.
 
     A long list may be drawn in parts, each of which `start`s at a multiple of CHUNK.
     """

@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 def name_rows(rows: Sequence[int], noun: str = "row", most: int = 5) -> str:
-    """Word a list such as 'rows 3, 8 and 12 more'."""
+    """Return the wording of a list, such as 'rows 3, 8 and 12 more'."""
     shown = ", ".join(str(row) for row in rows[:most])
     rest = f" and {len(rows) - most} more" if len(rows) > most else ""
     return f"{noun}{'s' if len(rows) > 1 else ''} {shown}{rest}"

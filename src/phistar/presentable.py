@@ -9,7 +9,7 @@ def _output(module: str) -> Any:
 
 
 class Printable:
-    """Readable in a terminal and in Jupyter."""
+    """An object that prints as a summary in a terminal and in Jupyter."""
 
     def __repr__(self) -> str:
         return str(_output("display").as_text(self))
@@ -22,9 +22,9 @@ class Result(Printable):
     """A result that can also be drawn and saved."""
 
     def plot(self) -> Any:
-        """Its matplotlib figure."""
+        """Draw the result and return its matplotlib figure."""
         return _output("display").as_figure(self)
 
     def save(self, path: Any) -> None:
-        """Write it as JSON, which `phistar.load` reads back."""
+        """Write the result as JSON, which `phistar.load` reads back."""
         _output("files.saved").save(self, path)

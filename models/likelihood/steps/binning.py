@@ -24,19 +24,12 @@ class Room(NamedTuple):
 
 
 class Occupancy(NamedTuple):
-    """Where the galaxies fall, on the host.
-
-    Attributes:
-        edges: The grid.
-        starts: Each bin's first galaxy in order of magnitude, and then the number of galaxies.
-        components: The occupied bins of each component, the main one first.
-        counts: The weight in each of those bins.
-    """
+    """How the galaxies fall in the bins, on the host and without padding."""
 
     edges: Floats
-    starts: Ints
-    components: list[Ints]
-    counts: Floats
+    starts: Ints  # each bin's first galaxy in order of magnitude, and then the number of galaxies
+    components: list[Ints]  # the occupied bins of each component, the main one first
+    counts: Floats  # the weight in each of those bins
 
     @property
     def bins(self) -> Ints:
@@ -49,28 +42,18 @@ class Occupancy(NamedTuple):
 
 
 class BinnedSample(NamedTuple):
-    """The same in standard shapes. Each occupied bin has a slot, in the order of `Occupancy.bins`.
+    """An `Occupancy` padded for the device. Each occupied bin has a slot, in the order of `Occupancy.bins`."""
 
-    Attributes:
-        edges, starts: The last is repeated as padding.
-        bins, labels, counts: Each slot's bin, component and weight. The main component is 0.
-        ticks: The number of the main component's bins before each edge.
-        reach: The brightest and the faintest limit in it.
-        ranks: Of the strays, and then of a galaxy without weight.
-        ends: The bright and the faint end of each stray's window, counted in slots.
-        needs: If this is more than the room that was given, the rest is wrong.
-    """
-
-    edges: Array
-    starts: Array
-    bins: Array
-    labels: Array
-    counts: Array
-    ticks: Array
-    reach: Array
-    ranks: Array
-    ends: Array
-    needs: Room
+    edges: Array  # the last is repeated as padding
+    starts: Array  # as in `Occupancy`, padded likewise
+    bins: Array  # each slot's bin
+    labels: Array  # each slot's component; the main one is 0
+    counts: Array  # each slot's weight
+    ticks: Array  # the number of the main component's bins before each edge
+    reach: Array  # the brightest and the faintest limit in the main component
+    ranks: Array  # each stray's rank in magnitude, padded with that of a galaxy without weight
+    ends: Array  # (2, strays): the bright and the faint end of each stray's window, counted in slots
+    needs: Room  # if this is more than the room that was given, the rest is wrong
 
     def occupancy(self) -> Occupancy:
         edges, starts, counts = map(np.asarray, (self.edges, self.starts, self.counts))
@@ -93,9 +76,7 @@ def lay_out(galaxies: Ranking, edges: Array, room: Room) -> BinnedSample:
 
     # The other components' bins follow the main one's, in the order of a key.
     stride, place, unused = size + 1, jnp.arange(room.strays, dtype=jnp.int32), np.iinfo(np.int32).max
-    keys = jnp.sort(
-        put(jnp.full_like(place, unused), count_before(apart)[:-1], labels * stride + each, apart)
-    )
+    keys = put(jnp.full_like(place, unused), count_before(apart)[:-1], labels * stride + each, apart).sort()
     others = jnp.where(keys < unused, keys % stride, size)
     bins = put(put(jnp.full_like(each, size), ticks[:-1], each, main), ticks[-1] + place, others)
 

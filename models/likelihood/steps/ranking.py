@@ -13,24 +13,19 @@ from phistar.numerics.lookup import look_up
 
 
 def in_order(sample: Sample) -> Galaxies:
-    """The galaxies from the brightest, each just inside its window."""
+    """Sort the galaxies from the brightest, each just inside its window."""
     inside = just_inside(sample.galaxies())
     order = np.argsort(inside.mag)
     return Galaxies(inside.mag[order], *sample.galaxies(order)[1:])
 
 
 class Ranking(NamedTuple):
-    """Galaxies by rank in magnitude, padded to a standard number.
+    """Galaxies by rank in magnitude, padded to a standard number."""
 
-    Attributes:
-        mag: Infinite in the padding.
-        sums: The weight before each rank.
-        tree: Two binary trees, of minus the bright limits and of the faint ones. The second half of each row
-            holds the galaxies' own, and element i is the greater of 2i and 2i + 1.
-    """
-
-    mag: Array
-    sums: Array
+    mag: Array  # infinite in the padding
+    sums: Array  # the total weight before each rank
+    # Two binary trees, of minus the bright limits and of the faint ones. The second half of each row holds the
+    # galaxies' own, and element i is the greater of 2i and 2i + 1.
     tree: Array
 
     @classmethod
@@ -49,7 +44,7 @@ class Ranking(NamedTuple):
         return cls(*map(jax.device_put, (padded(galaxies.mag, size, np.inf), sums, tree)))
 
     def windows(self, rank: Array | None = None) -> tuple[Array, Array, Array]:
-        """The bright limits, faint limits and weights of some galaxies, or of all. The last has no weight."""
+        """Return the bright limits, faint limits and weights at some ranks, or at all. The last has no weight."""
         limits = self.tree[:, len(self.mag) :]
         if rank is None:
             return -limits[0], limits[1], jnp.diff(self.sums)
@@ -57,7 +52,7 @@ class Ranking(NamedTuple):
         return -bright, faint, look_up(self.sums, rank + 1) - look_up(self.sums, rank)
 
     def reach(self, starts: Array) -> tuple[Array, Array]:
-        """The brightest and the faintest limit among the galaxies from each rank to the next."""
+        """Find the brightest and the faintest limit among the galaxies from each rank to the next."""
         rows = jnp.arange(2, dtype=jnp.int32)[:, None] * self.tree.shape[1]
 
         def climb(state: Any) -> Any:

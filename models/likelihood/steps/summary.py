@@ -33,12 +33,12 @@ class StepTerms(NamedTuple):
         return cls(Points(np.arange(len(counts)), counts), windows, constant)
 
     def block(self, number: Array, size: int) -> Windows:
-        """The windows from `number` x `size` to the next multiple of `size`."""
+        """Return the windows from `number` x `size` to the next multiple of `size`."""
         return Windows(*jax.tree.map(lambda each: each.reshape(-1, size)[number], tuple(self.windows)))
 
 
 def _place(grid: BinnedSample, even: bool, mag: Array) -> jax.Array:
-    """Magnitudes counted in the main component's slots. Bins that are `even` are found without a search."""
+    """Turn magnitudes into positions in the main component's slots. Bins that are `even` are found without a search."""
     edges = grid.edges
     if not even:
         return interpolate(grid.ticks, locate(edges, mag))
@@ -55,34 +55,26 @@ def _constant(grid: BinnedSample) -> Array:
 
 
 def exact_terms(galaxies: Ranking, grid: BinnedSample, even: bool) -> StepTerms:
-    """One term a galaxy, in order of magnitude."""
-    *limits, weight = galaxies.windows()
-    low, high = (
-        put(_place(grid, even, mag), grid.ranks, ends) for mag, ends in zip(limits, grid.ends, strict=True)
-    )
+    """Make the terms with a window for each galaxy, in order of magnitude."""
+    bright, faint, weight = galaxies.windows()
+    low = put(_place(grid, even, bright), grid.ranks, grid.ends[0])
+    high = put(_place(grid, even, faint), grid.ranks, grid.ends[1])
     return StepTerms.of(grid.counts, low, high, weight, _constant(grid))
 
 
 class StepSummary(NamedTuple):
-    """A sample's windows, ready to be summarised for any grid.
-
-    Attributes:
-        galaxies: Every galaxy, in order of magnitude.
-        lines: A summary of the windows on each of the sample's lines.
-        scattered, count: The bright limits, faint limits and weights of the windows on no line, and their number.
-        homes: For each galaxy, its position in `scattered`; or -1 if it is on the first line, -2 on the second.
-    """
+    """A sample's windows, ready to be summarised for any grid."""
 
     galaxies: Ranking
-    lines: list[LineSummary]
-    scattered: list[Array] | None
-    count: Any
-    homes: Array
+    lines: list[LineSummary]  # the windows on each of the sample's lines
+    scattered: list[Array] | None  # the bright limits, faint limits and weights of the windows on no line
+    count: Any  # the number of those, before their padding
+    homes: Array  # each galaxy's position in `scattered`; or -1 if it is on the first line, -2 on the second
 
     @classmethod
     def of(cls, sample: Sample, galaxies: Galaxies) -> "StepSummary":
-        """`galaxies` are the sample's, in order."""
-        ranking, lines, runs = Ranking.of(galaxies), window_lines(sample).lines, []
+        """Summarise a sample, given its `galaxies` in order of magnitude."""
+        ranking, lines, runs = Ranking.of(galaxies), window_lines(sample)[0], []
         step = 0.006 * (1e6 / len(sample)) ** 0.25  # the rule's error grows as N step^4
         homes, (*masks, rest) = aligned_zeros(ranking.mag.shape, np.int32), sort_onto(lines, galaxies)
         for k, (line, on) in enumerate(zip(lines, masks, strict=True)):
@@ -93,21 +85,17 @@ class StepSummary(NamedTuple):
             homes[: len(on)][on] = -1 - k
         ranks = np.flatnonzero(rest)
         homes[ranks] = np.arange(len(ranks))
-        scattered = None
-        if len(ranks):
-            scattered = [
-                jax.device_put(padded(each[ranks], capacity(len(ranks)), 0.0)) for each in galaxies[1:]
-            ]
+        size = capacity(len(ranks))
+        columns = (jax.device_put(padded(each[ranks], size, 0.0)) for each in galaxies[1:])
+        scattered = list(columns) if len(ranks) else None
         return cls(ranking, runs, scattered, np.asarray(len(ranks)), jax.device_put(homes))
 
     def terms(self, grid: BinnedSample, even: bool) -> tuple[StepTerms, Array]:
-        """The terms, and the number after which all are padding."""
+        """Return the terms for a grid, and the number of windows after which all are padding."""
         strays, home = self.galaxies.windows(grid.ranks), look_up(self.homes, grid.ranks)
         cuts = [runs.cuts(grid.edges, home == -1 - k, *strays) for k, runs in enumerate(self.lines)]
 
-        def write(
-            columns: list[jax.Array], offset: Array | int, bright: Array, faint: Array, weight: Array
-        ) -> Any:
+        def write(columns: Any, offset: Array | int, bright: Array, faint: Array, weight: Array) -> Any:
             new = _place(grid, even, bright), _place(grid, even, faint), weight
             return [jax.lax.dynamic_update_slice(*pair, [offset]) for pair in zip(columns, new, strict=True)]
 
@@ -128,8 +116,7 @@ class StepSummary(NamedTuple):
             columns, constant = jax.lax.fori_loop(0, -(-number // BLOCK), add, (columns, constant))
             count += 2 * number
         index = jnp.where(on_line, count + jnp.arange(len(home)), home)
-        low, high, weight = (
-            put(column, index, values, grid.ranks < grid.starts[-1])
-            for column, values in zip(columns, (*grid.ends, strays[2]), strict=True)
-        )
+        real = grid.ranks < grid.starts[-1]  # the other strays are padding
+        new = zip(columns, (*grid.ends, strays[2]), strict=True)
+        low, high, weight = (put(column, index, values, real) for column, values in new)
         return StepTerms.of(grid.counts, low, high, weight, constant), count + grid.needs.strays * bool(cuts)

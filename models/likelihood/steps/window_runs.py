@@ -20,15 +20,10 @@ _FEW_BINS = 48  # below this, neighbouring steps differ so much that the edges n
 
 
 class Cuts(NamedTuple):
-    """One grid's runs.
+    """The runs into which one grid cuts a line."""
 
-    Attributes:
-        starts: The rising positions at which they begin, and then infinity.
-        removed: The number, and then the moments, of the galaxies to leave out of each.
-    """
-
-    starts: Array
-    removed: Array
+    starts: Array  # the rising positions at which the runs begin, padded with infinity
+    removed: Array  # (runs, 5): the number, and then the moments, of the galaxies to leave out of each
 
 
 def _moments(offset: Array, weight: Array) -> list[Array]:
@@ -36,7 +31,7 @@ def _moments(offset: Array, weight: Array) -> list[Array]:
 
 
 def _sorted(values: Array) -> Array:
-    """Through integers of the same order, which XLA sorts six times as fast on a CPU."""
+    """Sort floats through integers of the same order, which XLA sorts six times as fast on a CPU."""
 
     def flipped(bits: Array) -> Array:
         return bits ^ (bits >> 63 & (2**63 - 1))
@@ -45,24 +40,15 @@ def _sorted(values: Array) -> Array:
 
 
 class LineSummary(NamedTuple):
-    """The windows of one line.
+    """The windows of one line, in short steps. Moments about one origin for all would lose too many digits."""
 
-    Attributes:
-        t: Their sorted positions.
-        sums: The prefix sums of their moments. Each is about the start of its step, since about one origin the
-            sums would lose too many digits.
-        fixed, step: The starts of the steps, and their length.
-        offsets, moves: For the bright end and the faint, as in `Line`.
-        log_widths: The weighted sum of ln of the windows' widths.
-    """
-
-    t: Array
-    sums: Array
-    fixed: Array
-    step: Array
-    offsets: Array
-    moves: tuple[bool, bool]
-    log_widths: Array
+    t: Array  # the windows' sorted positions
+    sums: Array  # (windows, 4): the prefix sums of their moments, each about the start of its step
+    fixed: Array  # the starts of the steps
+    step: Array  # the length of a step, in mag
+    offsets: Array  # of the bright end and the faint, as in `Line`
+    moves: tuple[bool, bool]  # whether each of those ends moves with t
+    log_widths: Array  # the weighted sum of ln of the windows' widths
 
     @classmethod
     def of(cls, line: Line, t: Floats, weight: Floats, step: float) -> "LineSummary":
@@ -84,14 +70,13 @@ class LineSummary(NamedTuple):
         return look_up(self.fixed, search(self.fixed, t, side="right") - 1)
 
     def cuts(self, edges: Array, on: Array, bright: Array, faint: Array, weight: Array) -> Cuts:
-        """The runs for padded edges, without those of the given galaxies that are `on` this line."""
+        """Cut the line into runs at padded edges, leaving out those of the given galaxies that are `on` this line."""
         bins, near = (edges < edges[-1]).sum(), np.r_[-_CROWDING, 0, _CROWDING]
         each = np.arange(max(len(edges), _FEW_BINS * len(near)))
         edge = jnp.where(bins < _FEW_BINS, each // len(near), each)
         marks = look_up(edges, edge) + (bins < _FEW_BINS) * self.step * near[each % len(near)]
-        crossings = jnp.concatenate(
-            [jnp.where(edge <= bins, marks - self.offsets[k], jnp.inf) for k in (0, 1) if self.moves[k]]
-        )
+        moving = (self.offsets[k] for k in (0, 1) if self.moves[k])
+        crossings = jnp.concatenate([jnp.where(edge <= bins, marks - offset, jnp.inf) for offset in moving])
         last = jnp.where(self.fixed < jnp.inf, self.fixed, -jnp.inf).max() + self.step
         crossings = jnp.where((crossings > self.fixed[0]) & (crossings < last), crossings, jnp.inf)
         spare = jnp.full(-(len(self.fixed) + len(crossings)) % BLOCK + 1, jnp.inf)
@@ -103,12 +88,10 @@ class LineSummary(NamedTuple):
         return Cuts(starts, removed)
 
     def rule(self, cuts: Cuts, first: Array) -> tuple[Array, Array, Array]:
-        """The bright limits, faint limits and weights of two windows for each run of a block from the `first`."""
+        """Return the bright limits, faint limits and weights of two windows a run, for BLOCK runs from `first`."""
         starts = jax.lax.dynamic_slice(cuts.starts, [first], [BLOCK + 1])
-        ranks, removed = (
-            search(self.t, starts),
-            jax.lax.dynamic_slice_in_dim(cuts.removed, first, BLOCK).T,
-        )
+        ranks = search(self.t, starts)
+        removed = jax.lax.dynamic_slice_in_dim(cuts.removed, first, BLOCK).T
         some = jnp.diff(ranks) > removed[0]
         total, *moments = jnp.diff(look_up(self.sums, ranks), axis=0).T - removed[1:]
         mean, second, third = (moment / jnp.where(some, total, jnp.inf) for moment in moments)

@@ -28,9 +28,8 @@ _MAPPING = threading.RLock()
 def require_float64(*values: Any) -> None:
     """Refuse single precision: ln L is of order N, and its differences of order 1 matter."""
     dtypes = [np.dtype(leaf.dtype) for leaf in jax.tree.leaves(values) if hasattr(leaf, "dtype")]
-    if jax.dtypes.canonicalize_dtype(np.float64) != np.float64 or any(
-        dtype.kind == "f" and dtype.itemsize < 8 for dtype in dtypes
-    ):
+    single = any(dtype.kind == "f" and dtype.itemsize < 8 for dtype in dtypes)
+    if single or jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
         raise InputError(
             'log_likelihood needs float64: call jax.config.update("jax_enable_x64", True) '
             "before making any arrays, and pass no float32 parameters."
@@ -57,7 +56,7 @@ def _frozen(array: Floats) -> bool:
 
 
 def mapped(file: IO[bytes], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A file as a read-only array, of which a pass by `slices` keeps only one piece in memory."""
+    """Map a file as a read-only array. A pass over it by `slices` keeps only one piece in memory."""
     pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     if hasattr(pages, "madvise"):  # not on Windows
         with _MAPPING:
@@ -75,7 +74,7 @@ def slices(length: int, size: int = CHUNK) -> Iterator[slice]:
 
 
 def pick(values: NDArray[Any], positions: Ints) -> NDArray[Any]:
-    """`values[positions]` for rising positions, a piece at a time."""
+    """Return `values[positions]` for rising positions, reading a piece at a time."""
     ends = np.searchsorted(positions, np.arange(0, len(values) + 16 * CHUNK, 16 * CHUNK))
     return np.concatenate([values[positions[ends[k.start] : ends[k.stop]]] for k in slices(len(ends) - 1, 1)])
 
@@ -89,17 +88,14 @@ def standard_size(length: int, least: int = 1, factor: int = 2) -> int:
 
 
 def capacity(length: int) -> int:
-    """A standard size for an array with an element for each galaxy, which wastes little once they are many."""
+    """Round a number of galaxies up to a standard size: a power of 4 times 8192, or a multiple of 2^20."""
     return min(standard_size(length, 1 << 13, 4), max(-(-length // 2**20), 1) * 2**20)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = float) -> NDArray[Any]:
-    """Zeros at an address from which JAX can use them on a CPU without a copy."""
-    length = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(length + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    zeros: NDArray[Any] = memory[start : start + length].view(dtype).reshape(shape)
-    return zeros
+    """Return zeros at an address from which JAX can use them on a CPU without a copy."""
+    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % 64)
 
 
 def padded(values: ArrayLike, size: int, fill: float | None = None, *, rows: bool = False) -> NDArray[Any]:

@@ -31,26 +31,20 @@ def cell_edges(low: float, high: float, width: float, breaks: Floats) -> Floats:
 
 
 def cell_of(edges: Floats, x: Floats) -> Ints:
-    """The cell of each point; the end cells take what lies beyond them."""
+    """Find the cell of each point. The end cells take what lies beyond them."""
     return np.searchsorted(edges[1:-1], x, side="left")
 
 
 @cache
 def _basis(order: int) -> tuple[Floats, Floats, Floats]:
-    """The nodes from 0 to 1, and the maps from powers to Chebyshev polynomials and from those to weights."""
+    """Return the nodes from 0 to 1, and the maps from powers to Chebyshev polynomials and from those to weights."""
     nodes = chebyshev.chebpts1(order)
     powers = np.array([padded(chebyshev.cheb2poly(unit), order, 0.0) for unit in np.eye(order)]).T
     return (nodes + 1) / 2, powers, np.linalg.inv(chebyshev.chebvander(nodes, order - 1)).astype(float)
 
 
-def cell_nodes(edges: Floats, cells: Ints, order: int = ORDER) -> Floats:
-    """The nodes of these cells, a row for each."""
-    nodes: Floats = edges[cells, None] + np.diff(edges)[cells, None] * _basis(order)[0]
-    return nodes
-
-
-def node_weights(moments: Floats) -> Floats:
-    """From weighted sums of powers, along the last axis. In one step the large coefficients would cost digits."""
+def _node_weights(moments: Floats) -> Floats:
+    """Turn weighted sums of powers (last axis) into the nodes' weights. One combined map would lose digits."""
     _, to_chebyshev, to_weights = _basis(moments.shape[-1])
     return (moments.reshape(-1, len(to_weights)) @ to_chebyshev @ to_weights).reshape(moments.shape)
 
@@ -58,7 +52,7 @@ def node_weights(moments: Floats) -> Floats:
 class Axis(NamedTuple):
     """Cells as the device finds them: by arithmetic if they are even, else from an even table of guesses."""
 
-    span: Array
+    span: Array  # the first edge, the last, and the number of even cells or guesses
     edges: Array | None = None
     guesses: Array | None = None
 
@@ -71,7 +65,7 @@ class Axis(NamedTuple):
         return cls(span, padded(edges, standard_size(len(edges), 256, 4)), guesses.astype(np.int32))
 
     def powers(self, x: Array, order: int = ORDER) -> tuple[Array, Array]:
-        """The cell of each point, and the powers of its place there, which runs from -1 to 1."""
+        """Return the cell of each point, and `order` powers of its place there, which runs from -1 to 1."""
         low, high, count = self.span
         x = jnp.clip(x, low, high)
         place = (x - low) * (count / (high - low))
@@ -87,16 +81,14 @@ class Axis(NamedTuple):
             place = (x - low) / (high - low)
         square, powers = 2 * place[:, None] - 1, jnp.ones(())
         for bit in range((order - 1).bit_length()):
-            powers, square = (
-                powers * jnp.where(np.arange(order)[None, :] >> bit & 1, square, 1.0),
-                square * square,
-            )
+            powers *= jnp.where(np.arange(order)[None, :] >> bit & 1, square, 1.0)
+            square *= square
         return cell, powers
 
 
 @partial(compiled, in_place=True)
 def _add(moments: Any, axes: list[Axis], slots: Any, columns: Any, count: Array) -> Any:
-    """Add the first `count` points, in parts, so that most of the padding costs nothing."""
+    """Add the first `count` of the (points, weights, groups) in `columns`, in parts, so as to skip most padding."""
     length = len(columns[1]) // _PARTS
 
     def add(k: Array, moments: jax.Array) -> Array:
@@ -106,9 +98,8 @@ def _add(moments: Any, axes: list[Axis], slots: Any, columns: Any, count: Array)
         if len(points) == 2:
             across, others = axes[1].powers(points[1])
             cell, terms = slots[cell, across], terms[:, :, None] * others[:, None, :]
-        return moments.at[0 if group is None else group, cell].add(
-            terms, mode="clip", wrap_negative_indices=False
-        )
+        row = 0 if group is None else group
+        return moments.at[row, cell].add(terms, mode="clip", wrap_negative_indices=False)
 
     return jax.lax.fori_loop(0, -(-count // length), add, moments)
 
@@ -129,9 +120,7 @@ class Accumulator:
         self._edges, self._groups, self._slots = edges, groups, None
         even = occupied is None and bool(np.ptp(np.diff(edges[0])) < 1e-13)
         self._axes = [Axis.of(axis, even) for axis in edges]
-        self._cells: tuple[Ints, ...] = (
-            (np.arange(len(edges[0]) - 1),) if occupied is None else np.nonzero(occupied)
-        )
+        self._cells = np.nonzero(np.ones(len(edges[0]) - 1) if occupied is None else occupied)
         if occupied is not None:
             self._slots = np.zeros([standard_size(len(axis), 256, 4) for axis in edges], np.int32)
             self._slots[self._cells] = np.arange(len(self._cells[0]))
@@ -147,19 +136,17 @@ class Accumulator:
             pieces = [padded(x[part], size) for x in points], padded(weight[part], size, 0.0)
             labels = None if group is None else padded(group[part], size)
             jax.block_until_ready(self._moments)  # a queue of pieces would grow with the catalogue
-            self._moments = _add(
-                self._moments, self._axes, self._slots, (*pieces, labels), np.asarray(part.stop - part.start)
-            )
+            count = np.asarray(part.stop - part.start)
+            self._moments = _add(self._moments, self._axes, self._slots, (*pieces, labels), count)
 
     def finish(self) -> tuple[list[Floats], Floats]:
-        """The nodes' coordinates along each axis, and their weights in a row for each group."""
+        """Return the nodes' coordinates along each axis, and their weights with shape (groups, nodes)."""
         moments = np.asarray(self._moments)[: self._groups, : len(self._cells[0])]
         used, order = moments.any(axis=(0, *range(2, moments.ndim))), moments.shape[-1]
-        nodes = [
-            cell_nodes(axis, cell[used], order) for axis, cell in zip(self._edges, self._cells, strict=True)
-        ]
-        weights = node_weights(moments[:, used])
+        axes = zip(self._edges, self._cells, strict=True)
+        nodes = [(edges[k, None] + np.diff(edges)[k, None] * _basis(order)[0])[used] for edges, k in axes]
+        weights = _node_weights(moments[:, used])
         if len(nodes) == 2:
             nodes = [nodes[0].repeat(order, 1), np.tile(nodes[1], order)]
-            weights = node_weights(weights.swapaxes(-1, -2)).swapaxes(-1, -2)
+            weights = _node_weights(weights.swapaxes(-1, -2)).swapaxes(-1, -2)
         return [axis.ravel() for axis in nodes], weights.reshape(len(moments), nodes[0].size)

@@ -1,6 +1,7 @@
 """`jax.jit` as this package's own kernels use it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
@@ -16,14 +17,12 @@ _OPTIONS: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu
 
 @cache
 def _options() -> dict[str, Any]:
-    """Those that this version of XLA has."""
+    """Return those of the compiler options that this version of XLA accepts."""
     nothing, known = jax.jit(lambda: None).lower(), {}
     for name, value in _OPTIONS.items():
-        try:
+        with suppress(jax.errors.JaxRuntimeError):
             nothing.compile({name: value})
-        except jax.errors.JaxRuntimeError:
-            continue
-        known[name] = value
+            known[name] = value
     return known
 
 
@@ -44,9 +43,8 @@ def compiled(function: F, in_place: bool = False) -> F:
 
     @cache
     def jitted() -> Any:
-        return jax.jit(
-            joined, static_argnums=(0, 1), donate_argnums=[2] * in_place, compiler_options=_options()
-        )
+        donated = [2] if in_place else []
+        return jax.jit(joined, static_argnums=(0, 1), donate_argnums=donated, compiler_options=_options())
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

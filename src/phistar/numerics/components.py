@@ -14,7 +14,7 @@ from phistar.numerics.lookup import look_up, put
 
 
 def count_before(flags: Array) -> jax.Array:
-    """The number of true flags before each position, and then in all."""
+    """Count the true flags before each position. One more element holds their total."""
     return jnp.pad(jnp.cumsum(flags, dtype=jnp.int32), (1, 0))
 
 

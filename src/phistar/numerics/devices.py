@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import jax
 import numpy as np
@@ -20,16 +20,15 @@ Device: TypeAlias = Any
 
 
 def find_device(device: Device = None) -> Any:
-    """The JAX device that `device` names."""
+    """Return the JAX device that `device` names."""
     if device is None:
         device = getattr(jax.config, "jax_default_device", None) or jax.devices()[0]
     if isinstance(device, jax.Device):
         return device
     platform, _, number = str(device).lower().partition(":")
     if platform not in ("cpu", "gpu", "cuda") or not (number or "0").isdecimal():
-        raise InputError(
-            f"The device must be 'cpu', 'gpu' or a numbered one such as 'gpu:1', not {device!r}."
-        )
+        choices = "'cpu', 'gpu' or a numbered one such as 'gpu:1'"
+        raise InputError(f"The device must be {choices}, not {device!r}.")
     try:
         return jax.devices(platform)[int(number or 0)]
     except (RuntimeError, IndexError):
@@ -41,7 +40,7 @@ def find_device(device: Device = None) -> Any:
 
 
 def device_name() -> str:
-    """The device in use, as outputs name it."""
+    """Name the device in use for outputs, as in "cpu:0"."""
     device = find_device()
     kind = "" if device.platform == "cpu" else f" ({device.device_kind})"
     return f"{device.platform}:{device.id}{kind}"
@@ -60,13 +59,12 @@ def is_parallel() -> bool:
 
 
 def map_batch(function: Callable[[Any], R], items: Any) -> R:
-    """Map over a leading axis inside `jit`."""
-    stacked: R = jax.vmap(function)(items) if is_parallel() else jax.lax.map(function, items)
-    return stacked
+    """Map over a leading axis inside `jit`: all at once on a GPU, and in turn on a CPU."""
+    return cast(R, jax.vmap(function)(items) if is_parallel() else jax.lax.map(function, items))
 
 
 def batch_size(count: int, cost: int) -> int:
-    """How many of `count` items, of about `cost` numbers each, to hand to the device at once."""
+    """Choose how many of `count` items, of about `cost` numbers each, to hand to the device at once."""
     if count == 1 or not is_parallel():
         return 1
     return min(standard_size(count, 16, 8), 1024, max(1, 2**27 // cost))
@@ -81,10 +79,9 @@ def concurrently(function: Callable[[T], R], items: Sequence[T], label: str, ali
     if len(items) == 1:
         return results
 
-    def call(item: T) -> R:
+    def call(item: T) -> Any:
         with running_on(device):
-            result: R = jax.block_until_ready(function(item))
-            return result
+            return jax.block_until_ready(function(item))
 
     # A cluster's job may use only some of its machine's cores.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -112,7 +109,5 @@ def progress(items: Iterable[T], label: str) -> Iterable[T]:
     """Show a progress bar on stderr once the work has taken two seconds."""
     from tqdm import tqdm
 
-    bar: Iterable[T] = tqdm(
-        items, desc=label, delay=2, mininterval=1, leave=False, position=0, file=sys.stderr
-    )
-    return bar
+    bar = tqdm(items, desc=label, delay=2, mininterval=1, leave=False, position=0, file=sys.stderr)
+    return cast(Iterable[T], bar)

@@ -10,23 +10,23 @@ from phistar.numerics.arrays import Array
 
 
 def look_up(table: Array, index: Array) -> jax.Array:
-    """`table[index]` on the device, without the cost of handling negative indices."""
+    """Return `table[index]`, clipping the indices, without the cost of handling negative indices."""
     return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)
 
 
 def put(table: jax.Array, index: Array, values: Array, where: Array | bool = True) -> jax.Array:
-    """`table[index] = values` on the device, but only `where` true and for indices within the table."""
+    """Return a copy with `table[index] = values`, but only `where` true and for indices within the table."""
     return table.at[jnp.where(where, index, len(table))].set(values, mode="drop", wrap_negative_indices=False)
 
 
 def interpolate(table: Array, place: Array) -> jax.Array:
-    """A table's linear interpolation at fractional indices, on the device."""
+    """Interpolate a table linearly at the fractional indices `place`."""
     index = jnp.minimum(place.astype(jnp.int32), len(table) - 2)
     return (index + 1 - place) * look_up(table, index) + (place - index) * look_up(table, index + 1)
 
 
 def search(table: Array, x: Array, side: str = "left") -> jax.Array:
-    """`searchsorted`."""
+    """Count the entries of a rising table that come before each `x`, as `numpy.searchsorted` does."""
     levels = len(table).bit_length()
 
     def halve(level: Array, before: jax.Array) -> jax.Array:
@@ -39,7 +39,7 @@ def search(table: Array, x: Array, side: str = "left") -> jax.Array:
 
 
 def locate(table: Array, x: Array) -> jax.Array:
-    """The fractional indices at which a rising table has the values `x`; its ends stand for all beyond them."""
+    """Find the fractional indices at which a rising table has the values `x`, which are clipped to its range."""
     x = jnp.clip(x, table[0], table[-1])
     index = jnp.maximum(search(table, x) - 1, 0)
     low, high = look_up(table, index), look_up(table, index + 1)

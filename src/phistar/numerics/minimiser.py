@@ -14,10 +14,7 @@ _STALLED = 1e-7  # after a step that failed, the least promise that is worth ano
 
 
 class Point(NamedTuple):
-    """A position with the loss and its derivatives there. `hessian` is None for first-order methods.
-
-    The fields are traced inside `minimise`, and NumPy arrays or plain numbers once on the host.
-    """
+    """A position with the loss and its derivatives, traced or on the host. L-BFGS has None for `hessian`."""
 
     x: Any
     loss: Any
@@ -25,7 +22,7 @@ class Point(NamedTuple):
     hessian: Any
 
     def row(self, index: Any) -> "Point":
-        """Of points that are stacked along a leading axis."""
+        """Select from points that are stacked along a leading axis."""
         return Point(*(leaf[index] for leaf in self))
 
     @staticmethod
@@ -34,7 +31,7 @@ class Point(NamedTuple):
 
 
 def newton() -> optax.GradientTransformationExtraArgs:
-    """Newton's step, made to go downhill along every eigenvector and no farther than `radius`."""
+    """Propose Newton's step, made to go downhill along every eigenvector and no farther than `radius`."""
 
     def update(gradient: Array, state: Any, params: Any = None, *, hessian: Array, radius: Array) -> Any:
         curvature, axes = jnp.linalg.eigh(hessian)
@@ -45,7 +42,7 @@ def newton() -> optax.GradientTransformationExtraArgs:
 
 
 def lbfgs(memory: int) -> optax.GradientTransformationExtraArgs:
-    """The L-BFGS step, shortened to `radius`. The coordinates should have a curvature near 1."""
+    """Propose the L-BFGS step, shortened to `radius`. The coordinates should have a curvature near 1."""
     direction = optax.scale_by_lbfgs(memory, scale_init_precond=False)
 
     def update(gradient: Array, state: Any, params: Array, *, hessian: None, radius: Array) -> Any:
@@ -56,13 +53,13 @@ def lbfgs(memory: int) -> optax.GradientTransformationExtraArgs:
 
 
 def with_jacobian(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
-    """The value and Jacobian of a function of a short vector, from one trace."""
+    """Return the value and Jacobian of a function of a short vector, from one trace."""
     jacobian, value = jax.jacfwd(lambda x: (function(x),) * 2, has_aux=True)(x)
     return value, jacobian
 
 
 def derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array, Array]:
-    """The value, gradient and Hessian of a scalar function of a vector, from one trace."""
+    """Return the value, gradient and Hessian of a scalar function of a vector, from one trace."""
 
     def slope(x: Array) -> tuple[Array, tuple[Array, Array]]:
         value, gradient = jax.value_and_grad(function)(x)
@@ -112,9 +109,13 @@ def minimise(
             promise = jnp.where(better | (promise > _STALLED), promise, 0.0)
         return best, state, step, proposed, reach, promise, count + 1
 
+    def unfinished(carry: Any) -> Any:
+        *_, promise, count = carry
+        return (promise > tolerance) & (count < max_steps)
+
     zero = jnp.zeros_like(start)
     unit: Any = jnp.eye(start.size) if second_order else None
     infinite, state = jnp.asarray(jnp.inf, float), solver.init(start)
     carry = (Point(start, infinite, zero, unit), state, zero, state, jnp.asarray(radius, float), infinite, 0)
-    best: Point = jax.lax.while_loop(lambda c: (c[5] > tolerance) & (c[6] < max_steps), advance, carry)[0]
+    best: Point = jax.lax.while_loop(unfinished, advance, carry)[0]
     return best

@@ -7,7 +7,8 @@ function restricts the slope, and derivatives of any order cost little to compil
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +27,8 @@ _NEGLIGIBLE = 60.0  # e-folds below the brightest galaxy
 _KINKS = 8
 _NOTHING = -1e300  # the scale of an empty integral
 
+LogPhi = Callable[[Params, Array], Array]
+
 
 class Mesh(NamedTuple):
     """Rising panel edges, the magnitude of the brightest galaxy, and the Gauss-Legendre nodes and weights."""
@@ -36,12 +39,12 @@ class Mesh(NamedTuple):
 
 
 class _Scaled(NamedTuple):
+    """Integrals, each of which is exp(scale) x mass."""
+
     scale: Array
     mass: Array
 
-    def take(self, index: Array | slice) -> "_Scaled":
-        if isinstance(index, slice):
-            return _Scaled(self.scale[index], self.mass[index])
+    def take(self, index: Array) -> "_Scaled":
         return _Scaled(look_up(self.scale, index), look_up(self.mass, index))
 
 
@@ -54,25 +57,25 @@ def make_mesh(brightest: float, faintest: float, panels: int = PANELS, phase: fl
 
 
 def even_cells(low: float, high: float, width: float, breaks: Sequence[float] | Floats = ()) -> Floats:
-    """Edges no farther apart than `width` that include the `breaks` between `low` and `high`."""
+    """Return edges from `low` to `high`, no farther apart than `width`, that include the `breaks` between."""
     return np.unique(np.r_[np.linspace(low, high, int((high - low) / width) + 2), np.clip(breaks, low, high)])
 
 
 def gauss_pairs(edges: Array) -> tuple[Array, Array]:
-    """The nodes and weights of the two-point Gauss rule in each cell, a row for each of the two."""
+    """Return the nodes and weights of the two-point Gauss rule in each cell, with shape (2, cells)."""
     half = (edges[1:] - edges[:-1])[None, :] / 2
     return edges[None, :-1] + half * (1 + np.array([[-1.0], [1.0]]) / np.sqrt(3)), half * np.ones((2, 1))
 
 
 def integration_nodes(low: float, high: float, breaks: tuple[float, ...]) -> tuple[Floats, Floats]:
-    """Rising nodes and their weights, in a standard number, for a function that is smooth between `breaks`."""
+    """Return a standard number of rising nodes and weights, for a function that is smooth between `breaks`."""
     nodes, weights = (part.T.ravel() for part in gauss_pairs(even_cells(low, high, 0.02, breaks)))
     size = standard_size(len(nodes), 4096)
     return padded(nodes, size), padded(weights, size, 0.0)
 
 
-def find_kinks(function: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    """The few places in a range where a function is least smooth, by zooming in on its fourth differences."""
+def find_kinks(function: Callable[[Array], Array], low: Array, high: Array) -> Any:
+    """Find the few places in a range where a function is least smooth, by zooming in on its fourth differences."""
 
     def roughness(mag: Array) -> Array:
         return jnp.nan_to_num(jnp.abs(jnp.diff(function(mag), 4)), posinf=0.0)
@@ -85,14 +88,11 @@ def find_kinks(function: Callable[[Array], Array], low: Array, high: Array) -> A
     step = (high - low) / 2048
     rough = roughness(low + step * np.arange(-2.0, 2050.0)).reshape(128, 16)
     rows = jax.lax.top_k(rough.max(1), _KINKS)[1]
-    kinks: Array = jax.lax.fori_loop(0, 7, zoom, (low + step * (16 * rows + rough.argmax(1)[rows]), step))[0]
-    return kinks
+    return jax.lax.fori_loop(0, 7, zoom, (low + step * (16 * rows + rough.argmax(1)[rows]), step))[0]
 
 
-def log_integrals(
-    log_phi: Callable[[Params, Array], Array], params: Params, mesh: Mesh, bright: Array | None, faint: Array
-) -> Array:
-    """ln of the integral of exp(`log_phi`) over each window. `bright` is None if every window is open."""
+def log_integrals(log_phi: LogPhi, params: Params, mesh: Mesh, bright: Array | None, faint: Array) -> Array:
+    """Return ln of the integral of exp(`log_phi`) over each window. `bright` is None if every window is open."""
     edges = mesh.edges
     panels, windows = edges.size - 1, faint.size
 
@@ -112,9 +112,10 @@ def log_integrals(
     low, high = jnp.concatenate([edges[:-1], *lows]), jnp.concatenate([edges[1:], *highs])
     segments = _integrate(log_phi, params, mesh, low, high)
 
-    whole = segments.take(slice(panels))
+    # The segments are the whole panels, and then one partial panel of each window for each of `lows`.
+    ends = [0, *(panels + k * windows for k in range(len(lows) + 1))]
+    whole, *parts = (_Scaled(segments.scale[a:b], segments.mass[a:b]) for a, b in pairwise(ends))
     before = np.tri(panels + 1, panels, -1, dtype=bool)
-    parts = [segments.take(slice(panels + k * windows, panels + (k + 1) * windows)) for k in range(len(lows))]
     if bright is None:
         parts.append(_accumulate(whole, before).take(last))
     else:
@@ -123,10 +124,8 @@ def log_integrals(
     return scale + jnp.log(sum(jnp.exp(part.scale - scale) * part.mass for part in parts))
 
 
-def _integrate(
-    log_phi: Callable[[Params, Array], Array], params: Params, mesh: Mesh, low: Array, high: Array
-) -> _Scaled:
-    """Gauss-Legendre on each segment, trimmed to its heavy end where the function is steep."""
+def _integrate(log_phi: LogPhi, params: Params, mesh: Mesh, low: Array, high: Array) -> _Scaled:
+    """Apply the Gauss-Legendre rule to each segment, trimmed to its heavy end where the function is steep."""
     width, nudge, (_, brightest, (abscissae, weights)) = high - low, 1e-4, mesh
     probes = jnp.stack([low, low + nudge * width, high - nudge * width, high, jnp.full_like(low, brightest)])
     at_low, by_low, by_high, at_high, reference = log_phi(jax.lax.stop_gradient(params), probes)
@@ -139,11 +138,9 @@ def _integrate(
 
     # Far out in the tail a form may overflow, which would spoil the derivatives: do not go there.
     empty = ((high <= brightest) & ~(top > reference - _NEGLIGIBLE)) | (top == -jnp.inf)
-    start, width, top = (
-        jnp.where(empty, brightest, start),
-        jnp.where(empty, 0.0, width),
-        jnp.where(empty, reference, top),
-    )
+    start = jnp.where(empty, brightest, start)
+    width = jnp.where(empty, 0.0, width)
+    top = jnp.where(empty, reference, top)
 
     nodes = start[None, :] + (abscissae[:, None] + 1) / 2 * width[None, :]
     mass = (weights[:, None] / 2 * jnp.exp(log_phi(params, nodes) - top[None, :])).sum(0)
@@ -158,7 +155,7 @@ def _accumulate(panels: _Scaled, included: Array) -> _Scaled:
 
 
 def _between(sums: _Scaled, first: Array, last: Array) -> _Scaled:
-    """Panels `first` to `last - 1`, as a difference of sums from whichever end has the less to cancel."""
+    """Sum panels `first` to `last - 1`, as a difference of sums from whichever end has the less to cancel."""
     half = sums.scale.size // 2
     from_bright = sums.scale[last] <= sums.scale[half + first]
     more = sums.take(jnp.where(from_bright, last, half + first))
