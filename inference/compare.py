@@ -12,7 +12,7 @@ from phistar.inference.criteria import require_unweighted
 from phistar.inference.density.normalisation import check_range
 from phistar.inference.fit import fit_in_full, require_model
 from phistar.inference.result import LuminosityFit, VarianceFit
-from phistar.inference.smooth.joint import fit_joint
+from phistar.inference.smooth.fitting import fit_joint
 from phistar.inference.uncertainty import goodness, resampling
 from phistar.inference.uncertainty.profile import profile_intervals
 from phistar.models.data.sample import Sample, require_sample
@@ -26,14 +26,11 @@ from phistar.numerics.devices import Device, check_seed, concurrently, progress,
 
 
 def choose_models(models: Any = None, bins: int | None = None) -> dict[str, LuminosityFunction]:
-    """Models by name, from a dictionary, or from a list (or a string with commas) of models and names."""
+    """Name the models, given as a dictionary, or as a list (or a string with commas) of models and names."""
+    models = list(COMPARED) if models is None else models
     if isinstance(models, str | Model):
         models = models.split(",") if isinstance(models, str) else [models]
-    pairs = (
-        models.items()
-        if isinstance(models, dict)
-        else [(None, each) for each in (COMPARED if models is None else models)]
-    )
+    pairs: Any = models.items() if isinstance(models, dict) else [(None, each) for each in models]
     chosen: dict[str, LuminosityFunction] = {}
     for name, model in pairs:
         if isinstance(model, str) and model.strip().lower() in COMPARED:
@@ -87,13 +84,10 @@ def compare(
     chosen = choose_models(models, bins)
     density_range = check_range(require_sample("compare", sample), density_range)
     check_seed(seed)
-    for name, count, limits in (
-        ("goodness_of_fit", goodness_of_fit, goodness.MOCKS),
-        ("calibrate", calibrate, goodness.MOCKS),
-        ("bootstrap", bootstrap, resampling.REPLICATES),
-    ):
+    counts = {"goodness_of_fit": goodness_of_fit, "calibrate": calibrate, "bootstrap": bootstrap}
+    for name, count in counts.items():
         if count:
-            whole_number(name, count, *limits)
+            whole_number(name, count, *(resampling.REPLICATES if name == "bootstrap" else goodness.MOCKS))
     unweighted = {"Goodness of fit": goodness_of_fit, "The calibration of Delta AIC": calibrate}
     for purpose, wanted in (unweighted | {"A profile likelihood": profile, "A posterior": posterior}).items():
         if wanted:
@@ -109,31 +103,28 @@ def compare(
             fit = replace(fit, goodness_of_fit=goodness.goodness_of_fit(fit, goodness_of_fit, seed=seed))
         if bootstrap and not model.has_own_likelihood:
             fit = replace(fit, bootstrap=resampling.bootstrap(fit, bootstrap, seed=seed))
-        return replace(
-            fit, profile=profile_intervals(fit) if profile and model.parametric else None
-        ), variance
+        intervals = profile_intervals(fit) if profile and model.parametric else None
+        return replace(fit, profile=intervals), variance
 
     with running_on(device):
-        found = dict(
-            zip(chosen, concurrently(fit_one, list(chosen.values()), "Fitting", alike=False), strict=True)
-        )
+        outcomes = concurrently(fit_one, list(chosen.values()), "Fitting", alike=False)
+        found = dict(zip(chosen, outcomes, strict=True))
         fits = {name: fit for name, (fit, _) in found.items()}
         result = Comparison(fits, replace(sample.origin, rows=None), sample.weighted)
         if variance := result.best and found[result.best][1]:
-            forms = (
-                (Joint(form), fits[name]) for name in result.ranked if isinstance(form := chosen[name], Form)
-            )
-            joints = (fit_joint(*pair, sample, density_range) for pair in forms if not sample.weighted)
-            result = replace(result, variance=variance, joint=next(joints, None))
+            result = replace(result, variance=variance)
+            for name in result.ranked:
+                if isinstance(form := chosen[name], Form) and not sample.weighted:
+                    result = replace(result, joint=fit_joint(Joint(form), fits[name], sample, density_range))
+                    break
         if cross_checks:
             result = replace(result, checks=crosschecks.cross_checks(sample))
         null = "schechter" if "schechter" in fits else next(iter(fits))
         if calibrate and null in result.ranked:
             result = replace(result, calibration=goodness.calibrate_aic(chosen, fits, null, calibrate, seed))
         elif calibrate:
-            fits[null] = fits[null].noting(
-                ["Delta AIC is not calibrated, as that needs mocks from this fit."]
-            )
+            note = "Delta AIC is not calibrated, as that needs mocks from this fit."
+            fits[null] = fits[null].noting([note])
         return _with_posteriors(result, seed) if posterior else result
 
 

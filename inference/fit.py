@@ -1,4 +1,4 @@
-"""`fit`: the one door to maximum likelihood for every model."""
+"""`fit`: maximise the likelihood of any model."""
 
 from dataclasses import replace
 from typing import Any, overload
@@ -8,8 +8,7 @@ import numpy as np
 from phistar.errors import InputError, name_rows
 from phistar.inference.density.normalisation import Normalisation, check_range, with_densities
 from phistar.inference.result import Fit, JointFit, LuminosityFit, SplineFit, StepsFit, VarianceFit
-from phistar.inference.smooth.fitting import fit_form, fit_spline
-from phistar.inference.smooth.joint import fit_joint
+from phistar.inference.smooth.fitting import fit_form, fit_joint, fit_spline
 from phistar.inference.steps.scan import Scan, fit_stepwise
 from phistar.inference.uncertainty.resampling import jackknife
 from phistar.inference.variance.fitting import FEW_FIELDS, fit_variance
@@ -62,35 +61,31 @@ def require_model(model: object) -> None:
     if not isinstance(model, Model):
         raise InputError(f"Give a model, such as Schechter() with its brackets, not {model!r}.")
     if type(model) not in BUILT_IN.values() and not isinstance(model, Form):
-        raise InputError(
-            f"A fit would ignore the methods of {type(model).__name__}. Derive it from phistar.Form."
-        )
+        name = type(model).__name__
+        raise InputError(f"A fit would ignore the methods of {name}. Derive it from phistar.Form.")
 
 
 def fit_in_full(
     model: LuminosityFunction, sample: Sample, density_range: tuple[float, float]
 ) -> tuple[LuminosityFit, VarianceFit | None]:
-    """A fit with its densities, cautions and jackknife, and the cosmic variance that its shape implies."""
+    """Return the fit with its densities, cautions and jackknife, and the cosmic variance that its shape implies."""
     result, variance = fit_shape(model, sample), None
     if sample.area and result.status != "failed":
         scale = Normalisation.of(result, sample)
         result, variance = with_densities(result, scale, density_range), scale.variance
-    return _with_jackknife(
-        result.noting(sample.cached("cautions", lambda: _cautions(sample))), sample
-    ), variance
+    result = result.noting(sample.cached("cautions", lambda: _cautions(sample)))
+    return _with_jackknife(result, sample), variance
 
 
 def _cautions(sample: Sample) -> list[str]:
-    """What makes the errors and criteria of any model rough."""
+    """Warn of too few galaxies or of dominant weights, which make any model's errors and criteria rough."""
     if len(sample) < FEW_GALAXIES:
         return [f"With {len(sample)} galaxies, errors are rough and AIC favours flexible models too readily."]
     if not sample.weighted:
         return []
     squares = sum((galaxies.weight**2).sum() for _, galaxies in sample.chunks())
-    heavy = np.concatenate(
-        [part.start + np.flatnonzero(some.weight**2 > squares / 5) for part, some in sample.chunks()]
-    )
-    if not heavy.size:
+    found = [part.start + np.flatnonzero(some.weight**2 > squares / 5) for part, some in sample.chunks()]
+    if not (heavy := np.concatenate(found)).size:
         return []
     return [
         f"The weights of {name_rows(sample.rows(heavy))} are so large that they dominate the fit and its errors. "

@@ -15,7 +15,7 @@ MAX_PANELS = 8  # parameters in a corner plot
 
 
 class Marginal(NamedTuple):
-    """One sampled number. `suffix` is such as "[3]" in a vector, and `place` any row of the fit's covariance."""
+    """The draws of one number. A vector's element has a `suffix` such as "[3]". `place` is its row of the covariance."""
 
     name: str
     suffix: str
@@ -32,7 +32,7 @@ class Marginal(NamedTuple):
 
 
 def marginals(tree: Any, fit: Fit, names: Any) -> list[Marginal]:
-    """The numbers that are named, or by default those of a form, or five steps or knots."""
+    """Pick the named parameters; by default, those of a form, or five of the steps or knots."""
     found, index = {}, 0
     for name, best in fit.params.items():
         values = tree["posterior"][name].to_numpy().reshape(-1, np.size(best))
@@ -50,29 +50,23 @@ def marginals(tree: Any, fit: Fit, names: Any) -> list[Marginal]:
         return [every[k] for k in np.linspace(0, len(every) - 1, min(len(every), most)).round().astype(int)]
     names = [names] if isinstance(names, str) else list(names)
     if not 0 < len(names) <= MAX_PANELS or not set(names) <= found.keys():
-        raise InputError(
-            f"Name up to {MAX_PANELS} of the sampled parameters, such as {', '.join(list(found)[:8])}."
-        )
+        examples = ", ".join(list(found)[:8])
+        raise InputError(f"Name up to {MAX_PANELS} of the sampled parameters, such as {examples}.")
     return [found[name] for name in names]
 
 
 @jax.jit
-def _variance_grid(mu: Floats, sigma_v: Floats, fields: Any) -> Any:
-    def at(point: Any) -> Any:
-        return CosmicVariance().log_likelihood(point, fields)
-
-    return jax.lax.map(at, {"mu": mu, "sigma_v": sigma_v})
+def _variance_grid(points: dict[str, Floats], fields: Any) -> Any:
+    return jax.lax.map(lambda point: CosmicVariance().log_likelihood(point, fields), points)
 
 
-def likelihood_grid(
-    fit: Fit, one: Marginal, other: Marginal
-) -> tuple[str, tuple[Floats, Floats, Floats]] | None:
-    """Delta chi^2 on a grid in two parameters, and what kind it is."""
+def likelihood_grid(fit: Fit, one: Marginal, other: Marginal) -> tuple[str, tuple[Floats, ...]] | None:
+    """Return the kind of likelihood that the fit offers, and its grid (x, y, Delta chi^2) in two parameters."""
     x, y = np.linspace(*one.span, 61), np.linspace(*other.span, 61)
     grid_x, grid_y = np.meshgrid(x, y)
     if isinstance(fit, VarianceFit):
         grids = {one.name: grid_x.ravel(), other.name: grid_y.ravel()}
-        values = np.asarray(_variance_grid(grids["mu"], grids["sigma_v"], fit.data)).reshape(grid_x.shape)
+        values = np.asarray(_variance_grid(grids, fit.data)).reshape(grid_x.shape)
         return "likelihood", (x, y, 2 * (max(values.max(), fit.log_likelihood) - values))
     if fit.status != "converged" or one.place is None or other.place is None:
         return None

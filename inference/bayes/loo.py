@@ -6,7 +6,6 @@ most influential galaxies in full, and a random subsample corrects the approxima
 """
 
 import warnings
-from typing import Any
 
 import jax
 import numpy as np
@@ -44,7 +43,7 @@ def _at_maximum(fit: LuminosityFit, sample: Sample) -> tuple[Floats, Floats]:
         values = _pointwise(fit.model, fit.model.pack(fit.params)[1][None], LEVELS[0].mesh(sample), block)[0]
         own = fit.counts[fit.model.bin_of(block.points.mag)]
         return np.asarray(values), 1 / np.maximum(own, 1) - 1 / len(sample)
-    (search, x), size = Search.behind(fit, "LOO"), len(fit.covariance)
+    (search, x), size = Search.of_fit(fit, "LOO"), len(fit.covariance)
 
     def with_variance(_: Floats, values: Floats, scores: Floats) -> tuple[Floats, Floats]:
         return values, ((scores[:, :size] @ fit.covariance) * scores[:, :size]).sum(1)
@@ -59,11 +58,8 @@ def loo(fit: LuminosityFit, tree: xr.DataTree, seed: int) -> tuple[Loo, Floats, 
     if fit.model.has_own_likelihood:
         return {}, np.zeros(0), ["LOO is undefined: a likelihood of your own has no term for each galaxy."]
     if fit.measured_sample(sample) is not sample:
-        return (
-            {},
-            np.zeros(0),
-            ["LOO is undefined: the steps predict nothing for galaxies in unconstrained bins."],
-        )
+        problem = "LOO is undefined: the steps predict nothing for galaxies in unconstrained bins."
+        return {}, np.zeros(0), [problem]
     values, variances = _at_maximum(fit, sample)
     chosen, stands_for = np.arange(size), np.ones(size)
     if size > SUBSAMPLE:
@@ -74,45 +70,34 @@ def loo(fit: LuminosityFit, tree: xr.DataTree, seed: int) -> tuple[Loo, Floats, 
 
     totals = tree["sample_stats"]["total_log_likelihood"].to_numpy()
     shape, vectors = fit.model.observed(sample.mag_error), fit.model.pack(thinned(tree, totals.size))[1]
-    mesh, block = (
-        LEVELS[fit.level].mesh(sample),
-        plain_sum(just_inside(sample.galaxies(chosen)), sample.two_limits),
-    )
+    mesh = LEVELS[fit.level].mesh(sample)
+    block = plain_sum(just_inside(sample.galaxies(chosen)), sample.two_limits)
     block = jax.tree.map(lambda leaf: padded(leaf, SUBSAMPLE), block)
-    parts = concurrently(
-        lambda part: _pointwise(shape, padded(vectors[part], _DRAWS, rows=True), mesh, block),
-        list(slices(len(vectors), _DRAWS)),
-        "LOO",
-    )
+    batches = [padded(vectors[part], _DRAWS, rows=True) for part in slices(len(vectors), _DRAWS)]
+    parts = concurrently(lambda batch: _pointwise(shape, batch, mesh, block), batches, "LOO")
     pointwise = np.concatenate(parts)[: len(vectors), : len(chosen)]
     # A galaxy whose window lies within one step has the same ln L in every draw, which ArviZ refuses.
     mean, varies = pointwise.mean(0), np.ptp(pointwise, axis=0) > 1e-8
     exact, pareto_k, good_k = mean.copy(), np.zeros(1), 0.7
     if varies.any():
         columns = pointwise[:, varies].reshape(*totals.shape, -1)
-        result = _quiet_loo(from_dict({"posterior": {"ln_l": totals}, "log_likelihood": {"mag": columns}}))
+        subsample = from_dict({"posterior": {"ln_l": totals}, "log_likelihood": {"mag": columns}})
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Estimated shape parameter")  # reported in words instead
+            result = psis_loo(subsample, pointwise=True)
         exact[varies], pareto_k, good_k = result.elpd_i.to_numpy(), result.pareto_k.to_numpy(), result.good_k
 
     def total(gaps: Floats, sign: int) -> float:
         """The sum over all galaxies of something that is close to their mean ln L plus or minus half its variance."""
-        return float(
-            totals.mean() + sign * variances.sum() / 2 + stands_for @ (gaps - sign * variances[chosen] / 2)
-        )
+        correction = stands_for @ (gaps - sign * variances[chosen] / 2)
+        return float(totals.mean() + sign * variances.sum() / 2 + correction)
 
     elpd = total(exact - mean, -1)
     fitted = total(np.log(np.exp(pointwise - mean).mean(0)), 1)
     each = values - variances
     each[chosen] = exact
     unreliable = int(np.sum(~(pareto_k <= good_k)))
-    problem = (
-        f"LOO is unreliable: {unreliable} of the galaxies weigh so much that Pareto k exceeds {good_k:.2f}."
-    )
+    cause = f"{unreliable} of the galaxies weigh so much that Pareto k exceeds {good_k:.2f}"
     summary = Loo(elpd_loo=elpd, elpd_se=float(np.sqrt(size) * each.std()), p_loo=fitted - elpd)
     summary |= Loo(pareto_k=float(pareto_k.max()), unreliable=unreliable, subsample=len(chosen))
-    return summary, each, [f"{problem} Rely on AIC."] if unreliable else []
-
-
-def _quiet_loo(tree: xr.DataTree) -> Any:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Estimated shape parameter")  # reported in words instead
-        return psis_loo(tree, pointwise=True)
+    return summary, each, [f"LOO is unreliable: {cause}. Rely on AIC."] if unreliable else []

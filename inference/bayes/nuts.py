@@ -56,31 +56,26 @@ class _Priors(eqx.Module):
 
 
 class _Problem(NamedTuple):
+    """A `Target` as arrays, in the order of `names`. `least` is a floor on each coordinate's prior curvature."""
+
     likelihood: Any
+    names: tuple[str, ...]
     priors: _Priors
-    start: list[Array]
-    bounds: list[Array]
-    precision: Array
-    least: Array
+    start: list[Floats]
+    bounds: list[Floats]
+    precision: Floats
+    least: Floats
 
 
 @compiled
-def _run(
-    problem: _Problem,
-    names: tuple[str, ...],
-    warmup: int,
-    draws: int,
-    keys: Array,
-    careful: bool,
-    steps: Array,
-) -> Any:
-    likelihood, _, start, bounds, precision, least = problem
+def _run(problem: _Problem, warmup: int, draws: int, keys: Array, careful: bool, steps: Array) -> Any:
+    likelihood, names, _, start, bounds, precision, least = problem
     priors = problem.priors.restored()
     maps = [dist.biject_to(prior.support) for prior in priors]
     free = [to_support.inv(value) for to_support, value in zip(maps, start, strict=True)]
     centre, unravel = jax.flatten_util.ravel_pytree([jnp.nan_to_num(u, posinf=0.0, neginf=0.0) for u in free])
 
-    def constrain(vector: Array) -> tuple[list[Array], Array]:
+    def constrain(vector: jax.Array) -> tuple[list[Array], Array]:
         values, log_prior = [], jnp.zeros(())
         for prior, to_support, u, (low, high) in zip(priors, maps, unravel(vector), bounds, strict=True):
             values.append(value := to_support(u))
@@ -97,7 +92,7 @@ def _run(
     strengths, axes = jnp.linalg.eigh(stretch.T @ precision @ stretch + curvature)
     root = axes / jnp.sqrt(jnp.maximum(strengths, 1e-3))[None, :]
 
-    def potential(z: Array) -> Array:
+    def potential(z: Array) -> Any:
         values, log_prior = constrain(centre + root @ z)
         return -likelihood(dict(zip(names, values, strict=True))) - log_prior
 
@@ -132,21 +127,19 @@ def _run(
             slot = jnp.maximum(k - warmup, 0)
             return state, jax.tree.map(lambda rows, row: rows.at[slot].set(row), carry[1], record(state))
 
-        rows = jax.tree.map(
-            lambda row: jnp.zeros((draws, *row.shape), row.dtype), jax.eval_shape(record, state)
-        )
+        shapes = jax.eval_shape(record, state)
+        rows = jax.tree.map(lambda row: jnp.zeros((draws, *row.shape), row.dtype), shapes)
         return jax.lax.fori_loop(0, steps, step, (state, rows))[1]
 
     return map_batch(chain, keys)
 
 
 def choose_priors(target: Target, priors: Any) -> dict[str, Any]:
-    """The defaults with the user's in their place."""
+    """Check the user's priors, and complete them with the target's defaults."""
     priors = priors or {}
     if not isinstance(priors, dict) or set(priors) - set(target.priors):
-        raise InputError(
-            f"priors must be a dictionary with keys among {', '.join(target.priors)}, not {priors!r}."
-        )
+        names = ", ".join(target.priors)
+        raise InputError(f"priors must be a dictionary with keys among {names}, not {priors!r}.")
     for name, prior in priors.items():
         shape = np.shape(target.start[name])
         if not isinstance(prior, dist.Distribution) or prior.is_discrete or prior.shape() not in ((), shape):
@@ -156,7 +149,7 @@ def choose_priors(target: Target, priors: Any) -> dict[str, Any]:
 
 
 def _inside(name: str, value: Floats, prior: Any, bounds: tuple[float, float]) -> Floats:
-    """A start that the prior excludes moves to just within its nearest edge."""
+    """Move a start that the prior or the bounds exclude to just within the nearest edge."""
     support = getattr(prior.support, "base_constraint", prior.support)
     low = np.maximum(getattr(support, "lower_bound", -np.inf), bounds[0])
     high = np.minimum(getattr(support, "upper_bound", np.inf), bounds[1])
@@ -171,34 +164,22 @@ def sample(
 ) -> tuple[dict[str, Floats], dict[str, Array]]:
     """Draws and sampler statistics, each with the axes (chain, draw)."""
     names = tuple(target.start)
-    bounds = [target.bounds.get(name, (-np.inf, np.inf)) for name in names]
-    start = [
-        _inside(name, target.start[name], priors[name], ends)
-        for name, ends in zip(names, bounds, strict=True)
-    ]
-    moved = np.concatenate(
-        [np.ravel(new != target.start[name]) for name, new in zip(names, start, strict=True)]
-    )
+    bounds = {name: target.bounds.get(name, (-np.inf, np.inf)) for name in names}
+    start = {name: _inside(name, target.start[name], priors[name], bounds[name]) for name in names}
+    moved = np.concatenate([np.ravel(start[name] != target.start[name]) for name in names])
     # Without a Hessian, begin with short steps and let warm-up find the scale.
-    precision = (
-        100 * np.eye(sum(value.size for value in start)) if target.precision is None else target.precision
-    )
-    problem = _Problem(
-        target.likelihood,
-        _Priors.of([priors[name] for name in names]),
-        start,
-        [np.array(ends) for ends in bounds],
-        precision,
-        np.where(moved, 1.0, 1e-3),  # against an edge, the likelihood's slope sets a width of about 1
-    )
+    precision = 100 * np.eye(len(moved)) if target.precision is None else target.precision
+    # Against an edge, the likelihood's slope sets a width of about 1.
+    least = np.where(moved, 1.0, 1e-3)
+    ordered, ends = _Priors.of([priors[name] for name in names]), [np.array(bounds[name]) for name in names]
+    problem = _Problem(target.likelihood, names, ordered, list(start.values()), ends, precision, least)
     keys, size = jax.random.split(key, chains), min(chains, batch_size(chains, 1))
 
     def run(job: tuple[slice, int]) -> Any:
-        return _run(problem, names, warmup, draws, keys[job[0]], careful, np.asarray(job[1]))
+        return _run(problem, warmup, draws, keys[job[0]], careful, np.asarray(job[1]))
 
     # An empty run compiles, and then all the chains can start together.
     jobs = [(slice(size), 0), *((part, warmup + draws) for part in slices(chains, size))]
-    values, stats = jax.tree.map(
-        lambda *parts: np.concatenate(parts), *concurrently(run, jobs, "Sampling chains")[1:]
-    )
+    runs = concurrently(run, jobs, "Sampling chains")[1:]
+    values, stats = jax.tree.map(lambda *parts: np.concatenate(parts), *runs)
     return dict(zip(names, values, strict=True)), stats

@@ -88,7 +88,7 @@ def sample_fit(
 
     if isinstance(fit, LuminosityFit) and fit.density and "phi_star" not in values:
         values["phi_star"] = _draw_phi_star(fit, values, seed)
-    groups = {"posterior": values, "sample_stats": stats}
+    groups: dict[str, Any] = {"posterior": values, "sample_stats": stats}
     dims, coords = {name: [axis] for name, (axis, _) in target.dims.items()}, dict(target.dims.values())
     if isinstance(fit, VarianceFit) and fit.data is not None:
         pointwise = _pointwise(CosmicVariance(), values, fit.data.padded(standard_size(fit.n_data, 64)))
@@ -100,19 +100,10 @@ def sample_fit(
     if isinstance(fit, StepsFit):
         best["edges"] = (["edge"], fit.edges)
     tree["best_fit"] = xr.Dataset(best, coords=coords, attrs={"status": fit.status})
-    tree.attrs.update(
-        format=1,
-        model=fit.model.name,
-        n_data=fit.n_data,
-        seed=seed,
-        chains=chains,
-        draws=draws,
-        warmup=warmup,
-        target_accept=nuts.ACCEPT[careful],
-        max_tree_depth=nuts.MAX_DEPTH,
-        device=device_name(),
-        priors=json.dumps({name: _describe(prior) for name, prior in chosen.items()}),
-    )
+    tree.attrs |= {"format": 1, "model": fit.model.name, "n_data": fit.n_data, "seed": seed}
+    tree.attrs |= {"chains": chains, "draws": draws, "warmup": warmup, "target_accept": nuts.ACCEPT[careful]}
+    tree.attrs |= {"max_tree_depth": nuts.MAX_DEPTH, "device": device_name()}
+    tree.attrs["priors"] = json.dumps({name: _describe(prior) for name, prior in chosen.items()})
     tree.attrs["problems"] = json.dumps([*problems, *find_problems(fit, raw, values, stats["diverging"])])
     remember(fit)
     return tree
@@ -122,36 +113,29 @@ _pointwise = compiled(CosmicVariance.pointwise)
 
 
 def _describe(prior: Any) -> str:
-    def word(value: Any) -> str:
-        return (
-            _describe(value)
-            if hasattr(value, "log_prob")
-            else np.array2string(np.asarray(value), threshold=6)
-        )
-
+    """Write a prior as a call, such as "Normal(loc=0., scale=1.)". Its arguments are arrays or other priors."""
+    if not hasattr(prior, "log_prob"):
+        return np.array2string(np.asarray(prior), threshold=6)
     names = [name for name in ("base_dist", *prior.arg_constraints) if hasattr(prior, name)]
-    return f"{type(prior).__name__}({', '.join(f'{name}={word(getattr(prior, name))}' for name in names)})"
+    arguments = ", ".join(f"{name}={_describe(getattr(prior, name))}" for name in names)
+    return f"{type(prior).__name__}({arguments})"
 
 
 def _draw_phi_star(fit: LuminosityFit, values: dict[str, Floats], seed: int) -> Floats:
     """phi_star for each draw of the shape: what the count implies for that shape, scattered by the count's error."""
-    scale, (chains, length) = (
-        Normalisation.of(fit, fit.sample("A posterior")),
-        next(iter(values.values())).shape[:2],
-    )
+    scale = Normalisation.of(fit, fit.sample("A posterior"))
+    chains, length = next(iter(values.values())).shape[:2]
     draws = {name: each.reshape(chains * length, *each.shape[2:]) for name, each in values.items()}
     pieces = [{name: each[part] for name, each in draws.items()} for part in slices(chains * length, 1000)]
     pieces.append({name: np.asarray(value)[None] for name, value in fit.params.items()})
-    expected = np.concatenate(
-        [fit.model.evaluate_draws(each, scale.nodes, fit.mag_error) @ scale.volumes for each in pieces]
-    )
+    shapes = (fit.model.evaluate_draws(each, scale.nodes, fit.mag_error) for each in pieces)
+    expected = np.concatenate([phi @ scale.volumes for phi in shapes])
     noise, variance = np.zeros(chains * length), scale.count_error**2
     if np.any(scale.count_covariance):  # part of the count's error then follows the shape
         slopes = np.linalg.lstsq(np.nan_to_num(fit.covariance), scale.count_covariance, rcond=1e-12)[0]
-        noise = (
-            np.nan_to_num(np.column_stack([each - fit.params[name] for name, each in draws.items()])) @ slopes
-        )
-        variance = max(variance - slopes @ scale.count_covariance, 0.0)
+        offsets = np.column_stack([each - fit.params[name] for name, each in draws.items()])
+        noise = np.nan_to_num(offsets) @ slopes
+        variance = max(variance - float(slopes @ scale.count_covariance), 0.0)
     noise += np.sqrt(variance) * random_numbers(seed).standard_normal(chains * length)
     phi_star: Floats = fit.params["phi_star"] * expected[-1] / expected[:-1] * np.exp(noise)
     return phi_star.reshape(chains, length)
@@ -159,10 +143,9 @@ def _draw_phi_star(fit: LuminosityFit, values: dict[str, Floats], seed: int) -> 
 
 def _accurate(fit: LuminosityFit, values: dict[str, Floats], level: int) -> bool:
     """Whether the next level agrees with this one at the posterior's extremes, not only at the maximum."""
-    search, x = Search.behind(fit, "A posterior")
+    search, x = Search.of_fit(fit, "A posterior")
     vectors = fit.model.pack(values)[1].reshape(-1, len(x))
-    extremes = vectors[
-        np.unique(np.argsort(vectors, axis=0)[[len(vectors) // 200, -1 - len(vectors) // 200]])
-    ]
+    ranks = [len(vectors) // 200, -1 - len(vectors) // 200]
+    extremes = vectors[np.unique(np.argsort(vectors, axis=0)[ranks])]
     coarse, fine = (search.run(search.terms(k), extremes, steps=1).loss for k in (level, level + 1))
     return bool(np.allclose(coarse, fine, rtol=1e-12, atol=_AGREEMENT))

@@ -16,10 +16,9 @@ from phistar.numerics.quadrature import integration_nodes
 def thinned(tree: xr.DataTree, draws: int) -> dict[str, Floats]:
     """Evenly spaced draws of each parameter, along one leading axis."""
     flat = {str(k): v.to_numpy().reshape(-1, *v.shape[2:]) for k, v in tree["posterior"].data_vars.items()}
-    return {
-        name: values[np.linspace(0, len(values) - 1, min(draws, len(values))).astype(int)]
-        for name, values in flat.items()
-    }
+    total = len(next(iter(flat.values())))
+    chosen = np.linspace(0, total - 1, min(draws, total)).astype(int)
+    return {name: values[chosen] for name, values in flat.items()}
 
 
 def curve_draws(tree: xr.DataTree, fit: LuminosityFit, mags: Floats, draws: int = 200) -> Floats:
@@ -45,9 +44,8 @@ def replicated_counts(
     _, bright, faint, _ = sample.galaxies()
 
     def histogram(draw: int) -> Floats:
-        mag = draw_magnitudes(
-            tabulate(shape, vectors[draw], grid), jax.random.fold_in(key, draw), bright, faint
-        )
+        table = tabulate(shape, vectors[draw], grid)
+        mag = draw_magnitudes(table, jax.random.fold_in(key, draw), bright, faint)
         return np.histogram(mag, len(edges) - 1, (edges[0], edges[-1]))[0].astype(float)
 
     counts = np.array(concurrently(histogram, range(len(vectors)), "Drawing mocks"))

@@ -41,11 +41,8 @@ def fit_of(tree: xr.DataTree, data: Any) -> Any:
     """The fit behind a posterior, made again from its data."""
     if not isinstance(tree, xr.DataTree) or "best_fit" not in tree:
         raise InputError("Give the DataTree that phistar.posterior returned, and then its data.")
-    name, value, galaxies = (
-        tree.attrs["model"],
-        float(tree["best_fit"]["log_likelihood"]),
-        isinstance(data, Sample),
-    )
+    name, value = tree.attrs["model"], float(tree["best_fit"]["log_likelihood"])
+    galaxies = isinstance(data, Sample)
     known = _SAMPLED.get(data, {}).get((name, value)) if galaxies else None
     fit = maximise(known or _named_model(name, tree["best_fit"]), data)
     if fit.n_data != tree.attrs["n_data"] or (galaxies and abs(fit.log_likelihood - value) > 0.01):

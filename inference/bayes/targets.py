@@ -67,13 +67,12 @@ def _inverse(covariance: Floats) -> Floats | None:
 
 
 def _scale_free_inverse(covariance: Floats) -> Floats | None:
-    """For logarithms whose common offset is arbitrary, and was fixed in any way."""
+    """Invert the covariance of logarithms whose common offset is arbitrary, however that offset was fixed."""
     if not np.isfinite(covariance).all():
         return None
     mean = np.full(covariance.shape, 1 / len(covariance))
     centre = np.eye(len(covariance)) - mean
-    precision: Floats = np.linalg.inv(centre @ covariance @ centre + mean) - mean
-    return precision
+    return np.asarray(np.linalg.inv(centre @ covariance @ centre + mean) - mean)
 
 
 def _sigma_start(fit: JointFit | VarianceFit) -> tuple[float, float]:
@@ -92,19 +91,15 @@ def _sample_of(fit: LuminosityFit) -> Sample:
 
 @singledispatch
 def make_target(fit: Any, level: int) -> Target:
-    """The posterior around a fit, here a parametric form's. `level` is the accuracy of a smooth model's summary."""
+    """Set up the posterior around a fit, by default a form's. `level` is the accuracy of a smooth model's summary."""
     form, sample = getattr(fit.model, "form", fit.model), _sample_of(fit)
     placed, found = form.place(sample), fit.is_measurement or fit.status == "inaccurate"
-    return Target(
-        eqx.Partial(_ordered, form.ordered, fit.model.likelihood(sample, LEVELS[level])),
-        {
-            name: dist.TruncatedNormal(p.start, p.dispersion, low=p.low, high=p.high)
-            for name, p in placed.items()
-        },
-        {name: fit.params[name] if found else p.start for name, p in placed.items()},
-        _inverse(fit.covariance),
-        form.bounds(sample),
-    )
+    likelihood = eqx.Partial(_ordered, form.ordered, fit.model.likelihood(sample, LEVELS[level]))
+    priors, start = {}, {}
+    for name, p in placed.items():
+        priors[name] = dist.TruncatedNormal(p.start, p.dispersion, low=p.low, high=p.high)
+        start[name] = fit.params[name] if found else p.start
+    return Target(likelihood, priors, start, _inverse(fit.covariance), form.bounds(sample))
 
 
 @make_target.register
@@ -114,13 +109,10 @@ def _joint(fit: JointFit, level: int) -> Target:
     shape, (sigma_v, error) = make_target.dispatch(Fit)(fit, level), _sigma_start(fit)
     covariance, phi_star = np.pad(fit.covariance[:-1, :-1], (0, 1)), fit.params["phi_star"]
     covariance[-1, -1] = error**2
-    return Target(
-        shape.likelihood,
-        shape.priors | {"phi_star": dist.LogNormal(np.log(phi_star), 10.0), "sigma_v": dist.HalfNormal(1.0)},
-        shape.start | {"phi_star": phi_star, "sigma_v": sigma_v},
-        _inverse(covariance),
-        shape.bounds | {"phi_star": (0.0, np.inf), "sigma_v": (0.0, np.inf)},
-    )
+    priors = {"phi_star": dist.LogNormal(np.log(phi_star), 10.0), "sigma_v": dist.HalfNormal(1.0)}
+    start = shape.start | {"phi_star": phi_star, "sigma_v": sigma_v}
+    bounds = shape.bounds | dict.fromkeys(priors, (0.0, np.inf))
+    return Target(shape.likelihood, shape.priors | priors, start, _inverse(covariance), bounds)
 
 
 @make_target.register
@@ -142,11 +134,11 @@ def _steps(fit: StepsFit, level: int) -> Target:
     solver = StepSolver(fit.measured_sample(_sample_of(fit)))
     grid = solver.solve(fit.edges).grid
     (points, windows, constant), bins = solver.terms(grid), grid.occupancy().bins
-    size = standard_size((used := windows.weight != 0).sum(), 2048)
-    ends = (padded(column[used], size) for column in windows[:2])
-    block = Block(
-        Points(*(each[: len(bins)] for each in points)), Windows(*ends, padded(windows.weight[used], size, 0))
-    )
+    used = windows.weight != 0
+    size = standard_size(int(used.sum()), 2048)
+    bright, faint = (padded(np.asarray(column)[used], size) for column in windows[:2])
+    windows = Windows(bright, faint, padded(windows.weight[used], size, 0))
+    block = Block(Points(*(each[: len(bins)] for each in points)), windows)
     phi, widths = fit.params["phi"][bins], np.diff(fit.edges)[bins]
     start = phi / np.exp(np.log(phi).mean())
     precision = _scale_free_inverse(fit.covariance[np.ix_(bins, bins)] / np.outer(phi, phi))

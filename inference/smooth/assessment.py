@@ -24,9 +24,8 @@ def statuses(search: Search, points: Point) -> Array:
     """The status of each of a stack of points."""
     free, finite = search.free, np.isfinite(points.loss)
     x, low, high = points.x[:, free], search.low[free], search.high[free]
-    curvatures, axes = np.linalg.eigh(
-        np.where(finite[:, None, None], points.hessian[:, free][:, :, free], 1.0)
-    )
+    hessians = np.where(finite[:, None, None], points.hessian[:, free][:, :, free], 1.0)
+    curvatures, axes = np.linalg.eigh(hessians)
     variances = 1 / np.maximum(np.abs(curvatures), 1e-30)
     faults = [
         ~finite,
@@ -38,7 +37,7 @@ def statuses(search: Search, points: Point) -> Array:
     return np.select(faults, list(PROBLEMS)[: len(faults)], "converged")
 
 
-def _outer_sum(weight: Floats, _: Floats, scores: Floats) -> Floats:
+def _score_variance(weight: Floats, _: Floats, scores: Floats) -> Floats:
     weighted = weight[:, None] * scores
     return weighted.T @ weighted
 
@@ -53,7 +52,7 @@ def assess(kind: type[F], search: Search, maximum: Maximum, **details: Any) -> F
     if status == "converged":
         inverse[free] = np.linalg.inv(point.hessian[free])
         if sample.weighted:
-            covariance, penalty = sandwich(inverse, np.sum(search.scores(point.x, _outer_sum), axis=0))
+            covariance, penalty = sandwich(inverse, np.sum(search.scores(point.x, _score_variance), axis=0))
     on_bound = (search.names[k] for k in search.free if not search.low[k] < point.x[k] < search.high[k])
     params, jacobian = search.model.reported(point.x + (np.nan if status == "failed" else 0), sample)
     return make_fit(
@@ -80,7 +79,7 @@ def dominant_galaxies(search: Search, point: Point, covariance: Floats) -> list[
     inverse, precision = np.linalg.inv(point.hessian), np.linalg.inv(covariance)
 
     def shift(*galaxies: int) -> float:
-        step = inverse @ search.pull(point.x, galaxies)
+        step = inverse @ search.gradient_of(point.x, galaxies)
         return float(np.sqrt(abs(step @ precision @ step)))
 
     if shift(*search.sample.extremes) < 0.5:  # the usual case, settled by one evaluation
@@ -89,9 +88,8 @@ def dominant_galaxies(search: Search, point: Point, covariance: Floats) -> list[
         if shift(extreme) > 1:
             nearest = np.argpartition(sign * mag, min(20, len(mag)) - 1)[:20]
             found |= {galaxy: size for galaxy in nearest.tolist() if (size := shift(galaxy)) > 1}
-    if not found:
+    if not (worst := sorted(found, key=lambda galaxy: -found[galaxy])):
         return []
-    worst = sorted(found, key=lambda galaxy: -found[galaxy])
     return [
         f"Single galaxies dominate this fit: {name_rows(search.sample.rows(np.array(worst)))}. Leaving out the first "
         f"(M = {mag[worst[0]]:.2f}) would move the parameters by about {found[worst[0]]:.1f} times their error or more."

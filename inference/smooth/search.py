@@ -16,14 +16,7 @@ from phistar.inference.result import LuminosityFit
 from phistar.models.data.sample import Sample
 from phistar.models.forms.luminosity_function import SmoothFunction
 from phistar.models.forms.shape import Shape
-from phistar.models.likelihood.summary import (
-    GALAXY_BLOCK,
-    LEVELS,
-    SUMMARY_BLOCK,
-    make_terms,
-    plain_sum,
-    stack,
-)
+from phistar.models.likelihood import summary
 from phistar.models.likelihood.terms import Block, Likelihood, Terms
 from phistar.numerics.arrays import Array, Floats, Ints, capacity, padded, slices
 from phistar.numerics.compiling import compiled
@@ -63,8 +56,8 @@ def _scores(shape: Shape, x: Array, mesh: Mesh, block: Block) -> tuple[Array, Ar
 
 
 def with_block(terms: Terms, block: Block) -> Terms:
-    """These terms with another summary, whose weights may have a row for each of many descents."""
-    blocks, used = stack(block, SUMMARY_BLOCK, 1 if is_parallel() else BLOCKS)
+    """Replace the summary in `terms` by `block`, whose weights may have a row for each of many descents."""
+    blocks, used = summary.stack(block, summary.SUMMARY_BLOCK, 1 if is_parallel() else BLOCKS)
     return terms._replace(blocks=blocks, used=used)
 
 
@@ -87,14 +80,12 @@ class Search:
         self._terms: dict[int, Terms] = {}
 
     @classmethod
-    def behind(cls, fit: LuminosityFit, purpose: str, **needs: bool) -> tuple["Search", Floats]:
-        """The search that gave a fit, and the vector at its maximum. `purpose` and `needs` are `require_fit`'s."""
-        sample = require_fit(fit, purpose, **needs)
-        if not isinstance(fit.model, SmoothFunction):
-            raise InputError(
-                f"{purpose} is for the parametric forms and the spline, not for {fit.model.name}."
-            )
-        return cls(fit.model, sample), fit.model.vector(fit.params, sample)
+    def of_fit(cls, fit: LuminosityFit, purpose: str, **needs: bool) -> tuple["Search", Floats]:
+        """Rebuild a fit's search and the vector at its maximum. `purpose` and `needs` go to `require_fit`."""
+        sample, model = require_fit(fit, purpose, **needs), fit.model
+        if not isinstance(model, SmoothFunction):
+            raise InputError(f"{purpose} is for the parametric forms and the spline, not for {model.name}.")
+        return cls(model, sample), model.vector(fit.params, sample)
 
     @property
     def free(self) -> Ints:
@@ -103,40 +94,34 @@ class Search:
 
     def terms(self, level: int) -> Terms:
         if level not in self._terms:
-            terms = make_terms(self.sample, LEVELS[level], self.model.breaks, BLOCKS)
+            terms = summary.make_terms(self.sample, summary.LEVELS[level], self.model.breaks, BLOCKS)
             self._terms[level] = terms._replace(further=self._further)
         return self._terms[level]
 
     def run(
-        self,
-        terms: Terms,
-        starts: Any,
-        steps: int = MAX_STEPS,
-        hold: Sequence[int] = (),
-        tolerance: float = 1e-10,
+        self, terms: Terms, starts: Any, steps: int = MAX_STEPS, hold: Any = (), tolerance: float = 1e-10
     ) -> Point:
         """Descend from each start, with the elements in `hold` kept where they are, and stack the points reached.
 
         The weights in `terms` may have a leading axis, with a row for each start.
         """
         starts, held = np.asarray(starts, float), np.array([k in hold for k in range(len(self.low))])
-        weights = jax.tree.map(
-            lambda w: np.broadcast_to(w, (len(starts), *w.shape[-2:])), terms.blocks.weights
-        )
+        rows = len(starts)
+        weights = jax.tree.map(lambda w: np.broadcast_to(w, (rows, *w.shape[-2:])), terms.blocks.weights)
         tasks = starts, np.where(held, starts, self.low), np.where(held, starts, self.high), weights
         shared = terms._replace(blocks=terms.blocks.reweighted([None] * 3))
-        size = batch_size(len(starts), _COST * terms.blocks.points.mag.shape[-1])
+        size = batch_size(rows, _COST * terms.blocks.points.mag.shape[-1])
 
         def descend(part: slice) -> Point:
             batch = jax.tree.map(lambda leaf: padded(leaf[part], size, rows=True), tasks)
             points = _descend(self.shape, shared, batch, np.asarray(steps), np.asarray(tolerance))
             return Point(*map(np.asarray, points))
 
-        batches = concurrently(descend, list(slices(len(starts), size)), "Refitting")
-        return Point.joined(batches).row(slice(len(starts)))
+        batches = concurrently(descend, list(slices(rows, size)), "Refitting")
+        return Point.joined(batches).row(slice(rows))
 
     def evaluate(self, terms: Terms, x: Floats) -> Point:
-        """-ln L with its gradient and Hessian."""
+        """Evaluate -ln L with its gradient and Hessian at `x`."""
         return self.run(terms, [x], steps=1).row(0)
 
     def best(self, level: int, starts: Sequence[Floats]) -> Point:
@@ -149,7 +134,7 @@ class Search:
     def maximise(self, starts: Sequence[Floats]) -> Maximum:
         """Climb the levels until two neighbours agree in ln L and its slope at the maximum."""
         point = self.best(0, starts)
-        for level in range(1, len(LEVELS)):
+        for level in range(1, len(summary.LEVELS)):
             check = self.evaluate(self.terms(level), point.x)
             if np.isinf(check.loss) and np.isinf(point.loss):
                 return Maximum(point, level - 1, False)
@@ -158,29 +143,28 @@ class Search:
                 return Maximum(point, level - 1, True)
             # The coarser summary may have had false maxima, so begin again on the first much finer one.
             point = self.best(level, [point.x, *starts] if level == _RESTART else [point.x])
-        return Maximum(point, len(LEVELS) - 1, False)
+        return Maximum(point, len(summary.LEVELS) - 1, False)
 
     def scores(self, x: Floats, keep: Callable[[Floats, Floats, Floats], T]) -> list[T]:
-        """What to `keep` of the galaxies' weights, ln L and gradients of ln L, for each piece of the sample."""
-        sample, size = (
-            self.sample,
-            min(capacity(len(self.sample)), (128 if is_parallel() else 16) * GALAXY_BLOCK),
-        )
+        """For each piece of the sample, return `keep(weights, ln L, gradients of ln L)`, with a row a galaxy."""
+        sample = self.sample
+        size = min(capacity(len(sample)), (128 if is_parallel() else 16) * summary.GALAXY_BLOCK)
         mesh = make_mesh(sample.low.mag, sample.high.faint, FINE_PANELS)._replace(rule=_SCORE_RULE)
 
         def score(part: slice) -> T:
             galaxies = sample.galaxies(part)
-            block = jax.tree.map(lambda leaf: padded(leaf, size), plain_sum(galaxies, sample.two_limits))
+            block = summary.plain_sum(galaxies, sample.two_limits)
+            block = jax.tree.map(lambda leaf: padded(leaf, size), block)
             found = (np.asarray(each)[: len(galaxies.mag)] for each in _scores(self.shape, x, mesh, block))
             return keep(galaxies.weight, *found)
 
         return concurrently(score, list(slices(len(sample), size)), "Summing over galaxies")
 
-    def pull(self, x: Floats, galaxies: Sequence[int]) -> Floats:
+    def gradient_of(self, x: Floats, galaxies: Sequence[int]) -> Floats:
         """The gradient of a few galaxies' ln L, from the function that is already compiled."""
-        terms, block = self.terms(0), plain_sum(self.sample.galaxies(list(galaxies)), self.sample.two_limits)
-        blocks, used = stack(block, SUMMARY_BLOCK, len(terms.blocks.points.mag))
-        blocks = blocks.reweighted(
-            [*blocks.weights[:2], jax.tree.map(np.zeros_like, terms.blocks.weights[2])]
-        )
-        return -self.evaluate(terms._replace(blocks=blocks, used=used, further=()), x).gradient
+        terms = self.terms(0)
+        block = summary.plain_sum(self.sample.galaxies(list(galaxies)), self.sample.two_limits)
+        blocks, used = summary.stack(block, summary.SUMMARY_BLOCK, len(terms.blocks.points.mag))
+        no_weight = jax.tree.map(np.zeros_like, terms.blocks.weights[2])
+        blocks = blocks.reweighted([*blocks.weights[:2], no_weight])
+        return -np.asarray(self.evaluate(terms._replace(blocks=blocks, used=used, further=()), x).gradient)

@@ -20,10 +20,11 @@ from phistar.models.likelihood.summary import LEVELS
 from phistar.models.likelihood.terms import Terms
 from phistar.models.likelihood.window_lines import sum_log_widths
 from phistar.models.mocks.magnitudes import Cumulative, draw_grid, draw_magnitudes, tabulate
-from phistar.numerics.arrays import Array, Floats
+from phistar.numerics.arrays import Array, Floats, Ints
 from phistar.numerics.devices import Device, concurrently, random_key, running_on
 
-MOCKS = (9, 10_000)
+_Measure = Callable[[Sample], Any]
+MOCKS = (9, 10_000)  # the fewest and the most
 _KNOTS = 8  # of the yardstick
 _BEYOND = 5  # galaxies beyond each of its end knots, so that they are well fixed
 _NARROW = 0.5  # mag; counts in cells are too coarse to stand for the galaxies of narrower windows
@@ -36,27 +37,24 @@ def _truth(fit: LuminosityFit, sample: Sample) -> Cumulative:
 
 
 def _refitted(fit: LuminosityFit, terms: Terms) -> Floats:
-    """The maximum of ln L for each mock."""
-    search, x = Search.behind(fit, "Goodness of fit")
+    """Maximise ln L for each of the mocks in `terms`, starting from the fit."""
+    search, x = Search.of_fit(fit, "Goodness of fit")
     return -np.asarray(search.run(terms, [x] * len(terms.blocks.points.weight), tolerance=1e-4).loss)
 
 
-def _fit_mocks(
-    sample: Sample, truth: Cumulative, key: Array, mocks: Array, measure: Callable[[Sample], Any]
-) -> Floats:
-    """Measure whole mocks one at a time, for models that no fixed summary serves."""
+def _fit_mocks(sample: Sample, truth: Cumulative, key: Array, mocks: Ints, measure: _Measure) -> Floats:
+    """Draw and `measure` whole mocks one at a time, for models that no fixed summary serves."""
     _, bright, faint, _ = sample.galaxies()
 
     def one(mock: int) -> Any:
-        return measure(
-            sample.replaced(abs_mag=draw_magnitudes(truth, jax.random.fold_in(key, mock), bright, faint))
-        )
+        mag = draw_magnitudes(truth, jax.random.fold_in(key, mock), bright, faint)
+        return measure(sample.replaced(abs_mag=mag))
 
     return np.array(concurrently(one, mocks.tolist(), "Fitting mocks"))
 
 
 def _yardstick(model: LuminosityFunction, sample: Sample, truth: Cumulative, key: Array) -> Spline:
-    """A spline that is more flexible than the model.
+    """Choose a spline that is more flexible than the model.
 
     Its span is that of a mock. The sample's own would suit the sample better than it suits the other mocks.
     """
@@ -68,7 +66,7 @@ def _yardstick(model: LuminosityFunction, sample: Sample, truth: Cumulative, key
     return Spline(int(np.clip(len(sample) // 10, MIN_KNOTS, _KNOTS)), span=span)
 
 
-def _prepare(fit: LuminosityFit, mocks: int, purpose: str) -> tuple[Sample, Array]:
+def _prepare(fit: LuminosityFit, mocks: int, purpose: str) -> tuple[Sample, Ints]:
     require_unweighted(sample := require_fit(fit, purpose, converged=True, by_galaxy=True), purpose)
     return fit.measured_sample(sample), 1 + np.arange(whole_number("The number of mocks", mocks, *MOCKS))
 
@@ -115,12 +113,9 @@ def calibrate_aic(
         return [base.aic - fit.aic if fit.status == "converged" else -np.inf for fit in rest]
 
     table = _fit_mocks(sample, truth, key, numbers, gains)
-    alternatives = {
-        name: {
-            "delta_aic": (delta := fits[null].aic - fits[name].aic),
-            "p_value": _tail_probability(delta, column),
-            "threshold": float(np.quantile(column, 0.95, method="higher")),
-        }
-        for name, column in zip(others, table.T, strict=True)
-    }
+    alternatives = {}
+    for name, column in zip(others, table.T, strict=True):
+        delta = fits[null].aic - fits[name].aic
+        p_value, threshold = _tail_probability(delta, column), np.quantile(column, 0.95, method="higher")
+        alternatives[name] = {"delta_aic": delta, "p_value": p_value, "threshold": float(threshold)}
     return {"null": null, "mocks": mocks, "alternatives": alternatives}

@@ -38,10 +38,9 @@ def mock_terms(
     counts = np.concatenate(concurrently(lambda batch: _counts(splits, key, batch), batches, "Drawing mocks"))
 
     # The node weights of one galaxy in each cell, and in a last row those of the mean mock.
-    rows, middles = len(cells.expected), (truth.grid[1:] + truth.grid[:-1]) / 2
-    edges = cell_edges(
-        max(sample.low.mag - 6, sample.low.bright), sample.high.faint, level.cell, np.array(breaks)
-    )
+    rows, middles = len(cells.expected), np.asarray(truth.grid[1:] + truth.grid[:-1]) / 2
+    brightest = max(sample.low.mag - 6, sample.low.bright)
+    edges = cell_edges(brightest, sample.high.faint, level.cell, np.array(breaks))
     total = Accumulator([edges], rows + 1)
     total.add([middles], cells.shares, cells.of_step)
     total.add([middles], expected_numbers(truth, block.windows), np.full_like(cells.of_step, rows))

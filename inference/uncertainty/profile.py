@@ -16,12 +16,12 @@ _COARSE, _FINE = 23, 71  # points along each side of a grid
 _CONTOUR_REACH = 3.7  # errors; the 99.7% contour of two parameters lies at 3.44
 
 
-def _resume(fit: LuminosityFit) -> tuple[Search, Floats, list[str]]:
-    search, x = Search.behind(fit, _PURPOSE, converged=True)
+def _resume(fit: LuminosityFit) -> tuple[Search, Floats]:
+    search, x = Search.of_fit(fit, _PURPOSE, converged=True)
     if not (fit.model.parametric and fit.model.conditional):
         raise InputError(f"{_PURPOSE} is for the parametric forms, not for {fit.model.name}.")
     require_unweighted(search.sample, _PURPOSE)
-    return search, x, search.names
+    return search, x
 
 
 def _walk(fit: LuminosityFit, search: Search, x: Floats, k: int, target: float) -> tuple[float, bool]:
@@ -56,13 +56,13 @@ def profile_intervals(
     if not 0 < sigmas <= 10:
         raise InputError(f"sigmas must be above 0 and at most 10, not {sigmas}.")
     with running_on(device):
-        search, x, names = _resume(fit)
+        search, x = _resume(fit)
 
         def end(k: int, side: int) -> float:
             value, reached = _walk(fit, search, x, k, side * sigmas)
             return value if reached else side * np.inf
 
-        return {name: [end(k, -1), end(k, 1)] for k, name in enumerate(names)}
+        return {name: [end(k, -1), end(k, 1)] for k, name in enumerate(search.names)}
 
 
 def profile_contours(
@@ -71,10 +71,10 @@ def profile_contours(
     """A grid in two parameters, and Delta chi^2 = -2 Delta ln L on it (a row for each y), maximised over the rest."""
     points = whole_number("points", points, 5, 301)
     with running_on(device):
-        search, best, names = _resume(fit)
-        if name_x == name_y or not {name_x, name_y} <= set(names):
-            raise InputError(f"Name two of the parameters {', '.join(names)}.")
-        i, j = names.index(name_x), names.index(name_y)
+        search, best = _resume(fit)
+        if name_x == name_y or not {name_x, name_y} <= set(search.names):
+            raise InputError(f"Name two of the parameters {', '.join(search.names)}.")
+        i, j = search.names.index(name_x), search.names.index(name_y)
 
         def axis(k: int) -> Floats:
             low, high = (_walk(fit, search, best, k, side * _CONTOUR_REACH)[0] for side in (-1, 1))

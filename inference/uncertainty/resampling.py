@@ -42,14 +42,12 @@ def _refit(search: Search, x: Floats, level: int, groups: Ints, copies: Any) -> 
 
 
 def _scatter(search: Search, x: Floats, points: Point, factor: float) -> Resampled:
-    """`factor` times the replicates' sum of squares. Those without a proper maximum count where they stopped."""
+    """Take the covariance as `factor` times the sum of squares. Unconverged replicates count where they stopped."""
     params, jacobian = search.model.reported(x, search.sample)
     found = search.model.in_order(points.x) @ jacobian.T
     covariance = factor * len(found) * np.atleast_2d(np.cov(found.T, bias=True))
-    stuck = int((statuses(search, points) != "converged").sum())
-    return Resampled(
-        errors=errors_of(params, covariance), covariance=covariance, replicates=len(found), unconverged=stuck
-    )
+    errors, stuck = errors_of(params, covariance), int(np.sum(statuses(search, points) != "converged"))
+    return Resampled(errors=errors, covariance=covariance, replicates=len(found), unconverged=stuck)
 
 
 def bootstrap(
@@ -58,7 +56,7 @@ def bootstrap(
     """The errors and covariance of a form's or spline's parameters, from resampling the galaxies."""
     replicates = whole_number("The number of bootstrap replicates", replicates, *REPLICATES)
     with running_on(device):
-        search, x = Search.behind(fit, "The bootstrap", converged=True, by_galaxy=True)
+        search, x = Search.of_fit(fit, "The bootstrap", converged=True, by_galaxy=True)
         random, count = random_numbers(seed), min(fit.n_data, _GROUPS)
         groups = random.permutation(np.resize(np.arange(count, dtype=np.int32), fit.n_data))
         copies = np.zeros((replicates, count), np.int8)
@@ -71,7 +69,7 @@ def bootstrap(
 
 def jackknife(fit: LuminosityFit) -> Resampled | None:
     """The errors and covariance from leaving out each field in turn; None unless two or more fields hold galaxies."""
-    search, x = Search.behind(fit, "The jackknife", by_galaxy=True)
+    search, x = Search.of_fit(fit, "The jackknife", by_galaxy=True)
     assert search.sample.regions is not None
     groups = search.sample.regions.of_galaxy
     occupied = np.unique(np.concatenate([np.unique(groups[part]) for part in slices(len(groups))]))
