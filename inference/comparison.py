@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from phistar.inference.crosschecks import CrossChecks
 from phistar.inference.records import Calibration
 from phistar.inference.result import JointFit, LuminosityFit, StepsFit, VarianceFit
 from phistar.models.data.sample import Origin
@@ -13,9 +14,8 @@ from phistar.presentable import Result
 if TYPE_CHECKING:
     import pandas as pd
 
-    from phistar.inference.crosschecks import CrossChecks
-
 CLOSE = 2.0  # in AIC
+_LOO_COLUMNS = ("elpd_loo", "elpd_se", "p_loo", "elpd_diff", "elpd_diff_se", "pareto_k")
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +23,7 @@ class Comparison(Result):
     """Fits of several models to one sample.
 
     Attributes:
-        fits: By the models' names, in the order asked for.
+        fits: Each model's fit by its name, in the order asked for.
         origin: The file, cuts, dropped rows and conventions.
         weighted: Whether the galaxies have unequal weights, so that AIC's penalty is tr(J^-1 V).
         checks: 1/Vmax, V/Vmax and C-minus, if asked for.
@@ -36,7 +36,7 @@ class Comparison(Result):
     fits: dict[str, LuminosityFit]
     origin: Origin
     weighted: bool = False
-    checks: "CrossChecks | None" = None
+    checks: CrossChecks | None = None
     variance: VarianceFit | None = None
     joint: JointFit | None = None
     calibration: Calibration | None = None
@@ -59,10 +59,8 @@ class Comparison(Result):
     @property
     def paper(self) -> dict[str, float] | None:
         """Eqs. 53, 61 and 62 of Takeuchi (2000), which count K parameters for K steps."""
-        if not (
-            {"schechter", "stepwise"} <= {*self.ranked}
-            and isinstance(steps := self.fits["stepwise"], StepsFit)
-        ):
+        steps = self.fits.get("stepwise")
+        if not {"schechter", "stepwise"} <= {*self.ranked} or not isinstance(steps, StepsFit):
             return None
         sty, eep = self.fits["schechter"].aic, steps.aic_eep
         return {"bins": steps.bins, "aic_sty": sty, "aic_eep": eep, "delta_aic": sty - eep}
@@ -87,10 +85,11 @@ class Comparison(Result):
 
     @property
     def rows(self) -> dict[str, dict[str, Any]]:
-        """`table` as plain dictionaries."""
+        """The rows of `table` as plain dictionaries, by model name."""
         order = [*self.ranked, *(name for name in self.fits if name not in self.ranked)]
         aic = np.array([self.fits[name].aic if name in self.ranked else np.nan for name in order])
-        odds, rows = np.exp((aic[0] - aic) / 2), {}  # Akaike's weights are these, scaled to add up to 1
+        odds = np.exp((aic[0] - aic) / 2)  # Akaike's weights are these, scaled to add up to 1
+        rows = {}
         for name, delta, weight in zip(order, aic - aic[0], odds / (np.nansum(odds) or 1), strict=True):
             fit = self.fits[name]
             rows[name] = {key: getattr(fit, key) for key in ("status", "n_params", "log_likelihood", "aic")}
@@ -105,8 +104,4 @@ class Comparison(Result):
         """A row for each model, the best first. Fits that did not converge come last and get no weight."""
         import pandas as pd
 
-        rows = self.rows
-        return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="model"))
-
-
-_LOO_COLUMNS = ("elpd_loo", "elpd_se", "p_loo", "elpd_diff", "elpd_diff_se", "pareto_k")
+        return pd.DataFrame(list(self.rows.values()), pd.Index(list(self.rows), name="model"))

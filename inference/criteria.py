@@ -23,9 +23,8 @@ def errors_of(params: dict[str, Any], covariance: Floats) -> dict[str, Any]:
     """The standard errors, with the names and shapes of `params`."""
     errors = np.sqrt(np.maximum(np.diag(covariance), 0))
     parts = np.split(errors, np.cumsum([np.size(value) for value in params.values()])[:-1])
-    return {
-        name: part if np.ndim(params[name]) else part.item() for name, part in zip(params, parts, strict=True)
-    }
+    named = zip(params, parts, strict=True)
+    return {name: part if np.ndim(params[name]) else part.item() for name, part in named}
 
 
 def make_fit(kind: type[F], sample: Sample, **found: Any) -> F:
@@ -56,9 +55,8 @@ def require_fit(fit: object, purpose: str, *, converged: bool = False, by_galaxy
         raise InputError(f"{purpose} needs the fit of a luminosity function, not a {type(fit).__name__}.")
     sample, model = fit.sample(purpose), fit.model
     if by_galaxy and (model.has_own_likelihood or not model.conditional):
-        raise InputError(
-            f"{purpose} needs the usual sum over galaxies, but {model.name} has a likelihood of its own."
-        )
+        cause = f"{model.name} has a likelihood of its own"
+        raise InputError(f"{purpose} needs the usual sum over galaxies, but {cause}.")
     if converged and fit.status != "converged":
         raise InputError(f"{purpose} needs a converged fit, but the status of {model.name} is {fit.status}.")
     return sample

@@ -17,14 +17,14 @@ class CrossChecks:
     """1/Vmax, the V/Vmax test and C-minus.
 
     Attributes:
-        edges: Of the bins, in absolute magnitude.
+        edges: The edges of the bins, in absolute magnitude.
         c_minus: C-minus in those bins, as a shape that integrates to 1.
         magnitudes: Up to 1000 of the galaxies' magnitudes, rising.
         cumulative: C-minus's fraction of galaxies at least that bright; NaN beyond a gap.
         vmax: 1/Vmax in the bins; None for a sample without distances.
         vmax_is_density: Whether `vmax` is per Mpc^3, which needs an area. Otherwise it is a shape.
         v_over_vmax: The mean of V/Vmax; NaN without distances, like its error.
-        v_over_vmax_error: For a uniform, unclustered sample.
+        v_over_vmax_error: The error of that mean for a uniform, unclustered sample.
         verdict: The V/Vmax test in a sentence; empty without distances.
         notes: What the user should know, in whole sentences.
     """
@@ -49,16 +49,7 @@ def cross_checks(sample: Sample, edges: Any = None) -> CrossChecks:
         edges: Rising absolute magnitudes. By default the bins are 0.5 mag wide, or 0.25 from 10,000 galaxies.
     """
     edges = choose_edges(require_sample("cross_checks", sample), edges)
-    product, notes = c_minus(sample, edges), []
-    if not product.converged:
-        notes.append(
-            "C-minus did not converge, because the galaxies' windows barely overlap, and is not given."
-        )
-    elif product.cut_off:
-        notes.append(
-            f"C-minus leaves out {product.cut_off} of {len(sample)} galaxies: their windows do not tie their "
-            "density to the others'."
-        )
+    binned, mags, cumulative, notes = c_minus(sample, edges)
     vmax, mean, error, verdict = None, np.nan, np.nan, ""
     if sample.placement is not None:
         vmax, mean, error, left_out = volume_checks(sample, sample.placement, edges)
@@ -69,18 +60,6 @@ def cross_checks(sample: Sample, edges: Any = None) -> CrossChecks:
                 "K-correction of their field would have hidden, or which lie at the very edge of the survey."
             )
     if sample.mag_error:
-        notes.append(
-            "1/Vmax and C-minus are not corrected for magnitude errors, which raise their bright end."
-        )
-    return CrossChecks(
-        edges=edges,
-        c_minus=product.binned,
-        magnitudes=product.magnitudes,
-        cumulative=product.cumulative,
-        vmax=vmax,
-        vmax_is_density=sample.area is not None,
-        v_over_vmax=mean,
-        v_over_vmax_error=error,
-        verdict=verdict,
-        notes=tuple(notes),
-    )
+        notes += ["1/Vmax and C-minus are not corrected for magnitude errors, which raise their bright end."]
+    is_density = sample.area is not None
+    return CrossChecks(edges, binned, mags, cumulative, vmax, is_density, mean, error, verdict, tuple(notes))

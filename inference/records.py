@@ -43,7 +43,7 @@ class GoodnessOfFit(TypedDict):
 
 
 class SizeScan(TypedDict, total=False):
-    """AIC for each number of `bins`, or of `knots`, that was tried."""
+    """The arrays have an element for each number of `bins`, or of `knots`, that was tried."""
 
     bins: Ints
     knots: Ints

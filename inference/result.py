@@ -36,7 +36,7 @@ class Fit(Result):
         model: The model, with any bins or knots placed.
         status: A key of `STATUSES`.
         params, errors: The parameters at the maximum, and their standard errors; NaN where there is none.
-        covariance: Of the likelihood's own parameters, in the order of `params`.
+        covariance: The covariance matrix of the likelihood's own parameters, in the order of `params`.
         n_params, n_data: The numbers of free parameters, and of galaxies or fields.
         aic: 2 n_params - 2 ln L; with unequal weights, tr(J^-1 V) stands for n_params.
         bic: n_params ln N - 2 ln L; NaN with unequal weights.
@@ -70,7 +70,7 @@ class Fit(Result):
 
     @property
     def details(self) -> dict[str, Any]:
-        """Those of them that this fit has, by name."""
+        """The values, by name, of the attributes in `detail_names` that were computed."""
         return {name: getattr(self, name) for name in self.detail_names() if getattr(self, name) is not None}
 
     @property
@@ -79,7 +79,7 @@ class Fit(Result):
         return self.status == "converged"
 
     def noting(self, notes: Sequence[str]) -> Self:
-        """A copy with more notes."""
+        """Return a copy with these notes added."""
         return replace(self, notes=(*self.notes, *notes))
 
 
@@ -91,7 +91,7 @@ class LuminosityFit(Fit):
         mag_range, mean_mag: The brightest and faintest absolute magnitude of the galaxies, and their mean.
         penalty: What AIC counts: `n_params`, or tr(J^-1 V).
         path, level: Whether ln L came from a "summary" or is "per_galaxy", and the level of accuracy that it needed.
-        density: Present if the sample has an area.
+        density: The number and luminosity densities, if the sample has an area.
         profile: The 68% profile-likelihood [low, high] of each parameter.
         weighted, mag_error: Whether the galaxies have unequal weights, and the error of every magnitude.
         inverse_hessian: J^-1, which differs from `covariance` only with unequal weights. It is not saved.
@@ -117,7 +117,7 @@ class LuminosityFit(Fit):
     stepped: ClassVar[bool] = False
 
     def sample(self, purpose: str) -> Sample:
-        """The sample, for further work on it. `purpose` names that work in the message if there is none."""
+        """Return the fitted sample. A loaded fit has none, and the error then names the `purpose`."""
         if self.data is None:
             raise InputError(f"{purpose} needs the fit with its sample. A loaded fit has none.")
         return self.data
@@ -127,13 +127,13 @@ class LuminosityFit(Fit):
         return np.ones(mag.shape, bool)
 
     def measured_sample(self, sample: Sample) -> Sample:
-        """The galaxies of the fitted sample whose distribution the fit gives."""
+        """Leave out of the fitted sample any galaxies at magnitudes that the fit does not measure."""
         return sample
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class SplineFit(LuminosityFit):
-    """It adds the number of `knots` and their `positions` in absolute magnitude."""
+    """The fit of a spline, with the number of `knots` and their `positions` in absolute magnitude."""
 
     model: Spline
     knots: int
@@ -147,7 +147,7 @@ class StepsFit(LuminosityFit):
     Attributes:
         bins, edges, counts: The number of bins, their edges in absolute magnitude, and the galaxies in each.
         constrained: Whether the galaxies' windows tie each bin's height to the others.
-        upper_limits: At 95%, on the height of each empty bin; NaN for the rest.
+        upper_limits: The 95% upper limit on the height of each empty bin; NaN for the rest.
         aic_eep: AIC as eq. 53 of Takeuchi (2000) counts it, with one more parameter.
     """
 
@@ -162,10 +162,8 @@ class StepsFit(LuminosityFit):
     stepped: ClassVar[bool] = True
 
     def measures(self, mag: Floats) -> Bools:
-        covered: Bools = (
-            (mag >= self.edges[0]) & (mag <= self.edges[-1]) & self.constrained[self.model.bin_of(mag)]
-        )
-        return covered
+        covered = (mag >= self.edges[0]) & (mag <= self.edges[-1])
+        return np.asarray(covered & self.constrained[self.model.bin_of(mag)])
 
     def measured_sample(self, sample: Sample) -> Sample:
         if self.counts[self.constrained].sum() == len(sample):
@@ -175,7 +173,7 @@ class StepsFit(LuminosityFit):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class JointFit(LuminosityFit):
-    """It adds the 68% interval and the 95% upper limit of sigma_v, which hold for few fields."""
+    """The fit of a form and the fields' counts. The 68% interval and 95% limit of sigma_v hold for few fields."""
 
     intervals: dict[str, Floats] | None = None
     upper_limit: float | None = None

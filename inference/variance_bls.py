@@ -1,5 +1,7 @@
 """The "best least-squares" (BLS) estimate, which ignores the errors. It is for comparison only."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,8 +21,8 @@ BOUNDS = (np.array([-3.0, -2.5]), np.array([3.0, 1.5]))  # of the centre and ln 
 
 @compiled
 @jax.vmap
-def _fit_histogram(fractions: Array) -> Array:
-    """Gauss-Newton steps for the centre and ln width of the normal that best fills the bins."""
+def _fit_histogram(fractions: Array) -> Any:
+    """Find the centre and ln width of the normal that best fills the bins, by Gauss-Newton steps."""
 
     def evaluate(x: Array) -> tuple[Array, Array, Array]:
         z = (EDGES - x[0]) * jnp.exp(-x[1])
@@ -32,7 +34,7 @@ def _fit_histogram(fractions: Array) -> Array:
     return minimise(evaluate, jnp.zeros(2), newton(), bounds=BOUNDS, radius=0.3, tolerance=1e-12).x
 
 
-def least_squares(fields: Fields, *, device: Device = None) -> dict[str, Array]:
+def least_squares(fields: Fields, *, device: Device = None) -> dict[str, Any]:
     """`mu` and `sigma_v` of the log-normal that best fits the histogram of the values, for each catalogue.
 
     This `sigma_v` includes the errors: it tends to sqrt(sigma_v^2 + error^2). The bins are even in the
@@ -52,8 +54,7 @@ def least_squares(fields: Fields, *, device: Device = None) -> dict[str, Array]:
                 best = _fit_histogram(padded(fractions[:, part], chunk).T)
                 found[part] = np.asarray(best)[: part.stop - part.start]
         # A width below a quarter of the spread fits one bin and ignores the others.
-        found[(found[:, 1] < np.log(0.25)) | (found[:, 1] >= BOUNDS[1][1]) | (np.ptp(x, axis=1) == 0)] = (
-            np.nan
-        )
+        ln_width = found[:, 1]
+        found[(ln_width < np.log(0.25)) | (ln_width >= BOUNDS[1][1]) | (np.ptp(x, axis=1) == 0)] = np.nan
     estimate = {"mu": centre + spread * found[:, 0], "sigma_v": spread * np.exp(found[:, 1])}
     return estimate if len(fields.shape) == 2 else {name: float(value[0]) for name, value in estimate.items()}

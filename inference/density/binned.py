@@ -34,7 +34,7 @@ def drawable(fit: Fit) -> TypeGuard[LuminosityFit]:
 
 
 def step_points(fit: StepsFit, shared: bool = False) -> BinnedPoints:
-    """The steps' errors include cosmic variance, which moves them all alike, only if `shared`."""
+    """Scale the steps as `estimate` does. Cosmic variance moves them all alike, and is in the errors if `shared`."""
     low, high = fit.edges[:-1], fit.edges[1:]
     phi, log_error = estimate(fit, (low + high) / 2)
     if fit.density and fit.density["cosmic_variance"] and not shared:
@@ -45,7 +45,7 @@ def step_points(fit: StepsFit, shared: bool = False) -> BinnedPoints:
 
 
 def background_steps(sample: Sample, bins: int | None = None) -> StepsFit:
-    """Steps to draw a curve over: about 0.25 mag wide, or fewer for a small sample."""
+    """Fit steps to draw behind a curve: about 0.25 mag wide, or fewer for a small sample."""
     usual = np.clip(4 * (sample.high.mag - sample.low.mag), 5, max(np.sqrt(len(sample)), 5))
     return maximise(Stepwise(int(usual) if bins is None else bins), sample)
 
@@ -67,7 +67,7 @@ def best_curve(fits: dict[str, LuminosityFit]) -> str | None:
 
 
 def _integral(binned: Binned, low: float, high: float) -> float:
-    """Between two magnitudes. The running total is near exponential, so its logarithm is interpolated."""
+    """Integrate phi between two magnitudes, interpolating the logarithm of its near-exponential running total."""
     known = np.isfinite(binned.phi)
     if not (binned.phi[known] > 0).any():
         return np.nan
@@ -81,14 +81,13 @@ def _integral(binned: Binned, low: float, high: float) -> float:
 
 
 def check_points(checks: CrossChecks, fits: dict[str, LuminosityFit]) -> dict[str, BinnedPoints]:
-    """1/Vmax and C-minus. One that is only a shape takes the scale of the best fit over `reference_range`."""
+    """Scale 1/Vmax and C-minus for drawing. One that is only a shape matches the best fit over `reference_range`."""
     low, high = reference_range(next(iter(fits.values())))
     usable, target = [fit for fit in fits.values() if drawable(fit)], 1.0
     if checks.vmax_is_density and usable:
         mag = low + (high - low) * (np.arange(2000) + 0.5) / 2000
-        target = (
-            float(np.nansum(estimate(min(usable, key=lambda fit: fit.aic), mag).phi)) * (high - low) / 2000
-        )
+        best = min(usable, key=lambda fit: fit.aic)
+        target = float(np.nansum(estimate(best, mag).phi)) * (high - low) / 2000
     elif checks.vmax_is_density and checks.vmax is not None:
         target = _integral(checks.vmax, low, high)
     found = {}

@@ -40,10 +40,9 @@ def estimate(fit: LuminosityFit, mag: Any) -> Estimate:
         else:
             nodes, widths = integration_nodes(*reference_range(fit), fit.model.breaks)
             inside, slopes = fit.model.evaluate(fit.params, nodes)
-            total = widths @ inside or np.nan
+            total = float(widths @ inside) or np.nan
             scale = Normalisation(1 / total, -(widths * inside) @ slopes / total)
     phi = np.where(fit.measures(mag), scale.value * phi, np.nan)
-    log_error = np.where(
-        phi > 0, scale.log_error(fit, jacobian.toarray() if fit.stepped else jacobian), np.nan
-    )
+    log_error = scale.log_error(fit, jacobian.toarray() if fit.stepped else jacobian)
+    log_error = np.where(phi > 0, log_error, np.nan)
     return Estimate(phi[:-1].reshape(given.shape), log_error[:-1].reshape(given.shape))

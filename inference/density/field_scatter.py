@@ -15,9 +15,7 @@ _PRIOR_GALAXIES = 5.0  # the whole survey's weights count as this many galaxies 
 
 def _shared_errors(counts: Counts, slopes: Floats, covariance: Floats, expected: Floats) -> Floats:
     """A column for each mode: how one standard error of the shape changes ln of each field's expected count."""
-    some = slopes[
-        np.linspace(0, len(slopes) - 1, min(len(slopes), 64)).astype(int)
-    ]  # they span all the depths
+    some = slopes[np.linspace(0, len(slopes) - 1, min(len(slopes), 64)).astype(int)]  # spanning the depths
     moves = slopes @ (covariance @ some.T)
     variances, axes = np.linalg.eigh(some @ covariance @ some.T)
     keep = variances > 1e-12 * variances.max()
@@ -26,7 +24,7 @@ def _shared_errors(counts: Counts, slopes: Floats, covariance: Floats, expected:
     modes = moves @ np.linalg.svd(np.sqrt(expected)[:, None] * moves, full_matrices=False)[2][:_MODES].T
     # A field whose expected count is uncertain by more than e^3 says little, and is far from linear.
     modes /= np.maximum(np.linalg.norm(modes, axis=1, keepdims=True) / 3, 1)
-    return np.asarray(padded(modes, _MODES, 0.0))
+    return padded(modes, _MODES, 0.0)
 
 
 def field_scatter(
@@ -46,6 +44,5 @@ def field_scatter(
     each = (counts.squares[used] + _PRIOR_GALAXIES * typical**2) / (totals + _PRIOR_GALAXIES * typical)
     effective = np.maximum(np.round(totals / each), totals > 0)
     areas = expected[used] / np.where(totals > 0, totals / np.maximum(effective, 1), each)
-    return fit_variance(
-        CosmicVariance(), Fields.from_counts(effective, areas, names=np.array(names)[used]), shared
-    )
+    fields = Fields.from_counts(effective, areas, names=np.array(names)[used])
+    return fit_variance(CosmicVariance(), fields, shared)

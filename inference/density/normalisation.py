@@ -16,7 +16,7 @@ from scipy.special import stdtrit
 from phistar.errors import InputError
 from phistar.inference.criteria import F
 from phistar.inference.density.field_scatter import field_scatter
-from phistar.inference.nonparametric.windows import RankedWindows
+from phistar.inference.nonparametric.c_minus import RankedWindows
 from phistar.inference.records import Density
 from phistar.inference.result import LuminosityFit, VarianceFit
 from phistar.inference.variance.intervals import ONE_SIGMA
@@ -34,7 +34,7 @@ class Normalisation(NamedTuple):
     Attributes:
         gradient: The derivatives of ln `value` in the fit's parameters.
         count_error, poisson_error: The fractional error of the count, with any cosmic variance and without.
-        count_covariance: Of ln of the count with each parameter. Weights, and galaxies left uncounted, cause it.
+        count_covariance: The covariance of ln(count) with each parameter, from weights and uncounted galaxies.
         variance: The fit of cosmic variance, if there are enough fields.
         nodes, volumes: `value` is inversely proportional to the sum of `volumes` x the shape at the `nodes`.
     """
@@ -50,7 +50,7 @@ class Normalisation(NamedTuple):
 
     @classmethod
     def of(cls, fit: LuminosityFit, sample: Sample) -> "Normalisation":
-        """From the counts in a sample that has an area."""
+        """Normalise a fitted shape by the counts in a sample that has an area."""
 
         def measured(galaxies: Galaxies) -> Bools:
             return fit.measures(just_inside(galaxies).mag)
@@ -63,16 +63,13 @@ class Normalisation(NamedTuple):
             return cls(np.nan, np.full(jacobian.shape[1], np.nan), np.nan, np.nan)
         if len(expected) > 1 and sample.regions is not None:
             slopes = (counts.volumes * phi) @ jacobian / np.maximum(counts.volumes @ phi, 1e-300)[:, None]
-            variance = field_scatter(
-                counts, sample.regions.names, expected, slopes, np.nan_to_num(fit.covariance)
-            )
+            names = sample.regions.names
+            variance = field_scatter(counts, names, expected, slopes, np.nan_to_num(fit.covariance))
         if variance is not None and variance.status == "converged":  # at sigma_v = 0 there is nothing to add
-            scatter = variance.reml["sigma_v"] ** 2 * (
-                1 + variance.reml["sigma_v"] ** 2 / 2
-            )  # of the density
-        share = 1 / (
-            1 + scatter * expected / expected.sum() * counts.totals.sum() ** 2 / counts.squares.sum()
-        )
+            sigma_v = variance.reml["sigma_v"]
+            scatter = sigma_v**2 * (1 + sigma_v**2 / 2)  # the fractional variance of the density
+        crowding = scatter * expected / expected.sum() * counts.totals.sum() ** 2 / counts.squares.sum()
+        share = 1 / (1 + crowding)
         total, predicted = share @ counts.totals, share * expected / (share @ expected)
 
         # Cosmic variance is measured from few fields, so Student's t widens the error in so far as it is from that.
@@ -87,26 +84,18 @@ class Normalisation(NamedTuple):
         volumes = np.bincount(counts.depth, share * counts.areas) @ counts.volumes
         gradient = -(volumes * phi) @ jacobian / (volumes @ phi)
         poisson = float(np.sqrt(counts.squares.sum()) / counts.totals.sum())
-        return cls(
-            float(total / (volumes @ phi)),
-            gradient,
-            error,
-            poisson,
-            covariance,
-            variance,
-            counts.nodes,
-            volumes,
-        )
+        value = float(total / (volumes @ phi))
+        return cls(value, gradient, error, poisson, covariance, variance, counts.nodes, volumes)
 
     @classmethod
     def parameter_of(cls, fit: LuminosityFit) -> "Normalisation":
-        """For a fit whose likelihood has phi_star as a parameter."""
+        """Take the normalisation from a fit whose likelihood has phi_star as a parameter."""
         phi_star = fit.params["phi_star"]
         return cls(PER_MAG * phi_star, (np.array(list(fit.params)) == "phi_star") / phi_star)
 
     @classmethod
     def stored_in(cls, fit: LuminosityFit) -> "Normalisation":
-        """As a fit that has phi_star keeps it, also once it is saved."""
+        """Recover the normalisation from a fit that has phi_star, even one that was loaded from a file."""
         if (density := fit.density) is None:
             return cls.parameter_of(fit)
         errors = density["count_error"], 0.0, density.get("count_covariance", 0.0)
@@ -124,9 +113,7 @@ class Normalisation(NamedTuple):
 def _counted_score(sample: Sample, counts: Counts, phi: Floats, share: Floats) -> Floats:
     """The sum over galaxies of weight x what each adds to the count x the gradient of its ln L in ln phi at the nodes."""
     size, total = len(phi), np.zeros(len(phi))
-    ends = (
-        counts.nodes[0] - 0.423 * counts.widths[0] + np.cumsum(counts.widths)
-    )  # of the nodes' own stretches
+    ends = counts.nodes[0] - 0.423 * counts.widths[0] + np.cumsum(counts.widths)  # of each node's stretch
     for galaxies, field, counted in counted_galaxies(sample):
         own = np.searchsorted(ends, galaxies.mag).clip(max=np.count_nonzero(counts.widths) - 1)
         start, stop = (np.searchsorted(counts.nodes, limit) for limit in (galaxies.bright, galaxies.faint))
@@ -161,9 +148,8 @@ def with_densities(fit: F, scale: Normalisation, density_range: tuple[float, flo
         measured = np.flatnonzero(fit.measures((breaks[1:] + breaks[:-1]) / 2))
         low, high = np.clip(density_range, breaks[measured[0]], breaks[measured[-1] + 1]).tolist()
         if (low, high) != density_range:
-            fit = fit.noting(
-                [f"The steps' densities cover only the constrained bins: M from {low:.2f} to {high:.2f}."]
-            )
+            span = f"M from {low:.2f} to {high:.2f}"
+            fit = fit.noting([f"The steps' densities cover only the constrained bins: {span}."])
     elif low < fit.mag_range[0] or high > fit.mag_range[1]:
         fit = fit.noting(["The densities extrapolate the fit beyond the magnitudes of the galaxies."])
     nodes, widths = integration_nodes(low, max(high, low + 1e-9), fit.model.breaks)
@@ -173,21 +159,21 @@ def with_densities(fit: F, scale: Normalisation, density_range: tuple[float, flo
         value = float(scale.value * terms.sum()) if low < high else np.nan
         return value, value * float(scale.log_error(fit, terms @ jacobian / (terms.sum() or 1.0)))
 
-    number, luminosity = integral(widths * phi), integral(widths * phi * 10 ** (-0.4 * nodes))
+    number, number_error = integral(widths * phi)
+    luminosity, luminosity_error = integral(widths * phi * 10 ** (-0.4 * nodes))
     phi_star, poisson = scale.value / PER_MAG, scale._replace(count_error=scale.poisson_error)
+    poisson_error = phi_star * float(poisson.log_error(fit, 0.0)) if fit.model.conditional else np.nan
     density = Density(
         mag_range=[low, high],
         cosmic_variance=not fit.model.conditional or bool(scale.variance and scale.variance.is_measurement),
         count_error=scale.count_error,
         gradient=scale.gradient,
         count_covariance=scale.count_covariance + np.zeros(len(scale.gradient)),
-        number=number[0],
-        number_error=number[1],
-        luminosity=luminosity[0],
-        luminosity_error=luminosity[1],
-        phi_star_poisson_error=phi_star * float(poisson.log_error(fit, 0.0))
-        if fit.model.conditional
-        else np.nan,
+        number=number,
+        number_error=number_error,
+        luminosity=luminosity,
+        luminosity_error=luminosity_error,
+        phi_star_poisson_error=poisson_error,
     )
     errors = fit.errors | {"phi_star": phi_star * float(scale.log_error(fit, 0.0))}
     return replace(fit, params=fit.params | {"phi_star": phi_star}, errors=errors, density=density)

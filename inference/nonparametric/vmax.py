@@ -1,7 +1,6 @@
 """Schmidt's 1/Vmax estimator and V/Vmax test, with the volumes of the declared survey."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,27 +11,19 @@ from phistar.numerics.arrays import Floats
 _STEP = 0.001  # mag, between the magnitudes at which the survey's volume is tabulated
 
 
-class Volumes(NamedTuple):
-    """1/Vmax, the mean V/Vmax with its error, and the number of galaxies that neither uses."""
+def volume_checks(sample: Sample, placement: Placement, edges: Floats) -> tuple[Binned, float, float, int]:
+    """Return 1/Vmax, the mean V/Vmax, its error, and the number of galaxies that neither uses.
 
-    binned: Binned
-    mean: float
-    error: float
-    left_out: int
-
-
-def volume_checks(sample: Sample, placement: Placement, edges: Floats) -> Volumes:
-    """Vmax adds up every field in which a galaxy could have been seen (Avni & Bahcall 1980)."""
+    Vmax adds up every field in which a galaxy could have been seen (Avni & Bahcall 1980).
+    """
     survey, bins = placement.survey, len(edges) - 1
     reach = np.array([survey.windows(depth) for depth in survey.depths[0]])
     ends = np.clip([reach[:, 0].min(), reach[:, 1].max()], *survey.abs_range)
     ends = ends.clip(min(edges[0], sample.low.mag), max(edges[-1], sample.high.mag))
-    grid = np.linspace(*ends, min(int(np.ptp(ends) / _STEP), 10**5) + 2)
+    grid = np.linspace(ends[0], ends[1], min(int(np.ptp(ends) / _STEP), 10**5) + 2)
     table, sums, moments = survey.total_vmax(grid), np.zeros((3, bins)), np.zeros(3)
     seen = np.flatnonzero(table)
-    limits = (
-        (grid[max(seen[0] - 1, 0)], grid[min(seen[-1] + 1, len(grid) - 1)]) if seen.size else (np.nan,) * 2
-    )
+    limits = grid.take([seen[0] - 1, seen[-1] + 1], mode="clip") if seen.size else np.full(2, np.nan)
     left_out = len(sample)
     for part, galaxies in sample.chunks():
         share = survey.share_nearer(placement.field[part], galaxies.mag, placement.distance[part])
@@ -43,17 +34,13 @@ def volume_checks(sample: Sample, placement: Placement, edges: Floats) -> Volume
         left_out -= len(mag)
         index, density = bin_index(edges, mag, limits[1]), weight / vmax[used]
         sums += [np.bincount(index, term, bins + 1)[:bins] for term in (None, density, density**2)]
-    binned, total = (
-        per_magnitude(edges, limits, sums[0].astype(int), sums[1], np.sqrt(sums[2])),
-        moments[0] or np.nan,
-    )
+    binned = per_magnitude(edges, limits, sums[0].astype(int), sums[1], np.sqrt(sums[2]))
     # Fields whose windows do not overlap can leave magnitudes between them that none could see.
-    blind = np.isin(
-        np.arange(bins),
-        bin_index(edges, grid[(table == 0) & (grid > limits[0]) & (grid < limits[1])], np.inf),
-    )
+    unseen = grid[(table == 0) & (grid > limits[0]) & (grid < limits[1])]
+    blind = np.isin(np.arange(bins), bin_index(edges, unseen, np.inf))
     binned = replace(binned, phi=np.where(blind, np.nan, binned.phi))
-    return Volumes(binned, float(moments[1] / total), float(np.sqrt(moments[2] / 12) / total), left_out)
+    total = moments[0] or np.nan
+    return binned, float(moments[1] / total), float(np.sqrt(moments[2] / 12) / total), left_out
 
 
 def describe_test(mean: float, error: float) -> str:

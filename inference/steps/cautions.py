@@ -21,7 +21,7 @@ def _rounding(mag: Floats) -> float:
 
 
 class Cautions(NamedTuple):
-    """Of galaxies in order of magnitude.
+    """The rounding and the weights of galaxies that are ranked by magnitude.
 
     Attributes:
         rounding: The step to which the magnitudes are rounded, if most of them tie; else 0.
@@ -41,7 +41,7 @@ class Cautions(NamedTuple):
         return cls(_rounding(galaxies.mag), squares, heavy, weight[heavy])
 
     def overfit(self, occupancy: Occupancy) -> float:
-        """What tr(J^-1 V) misses: it is first order, and a heavy galaxy can raise its own bin far beyond that.
+        """Return the penalty that tr(J^-1 V) misses: it is first order, and a heavy galaxy can raise its own bin far beyond that.
 
         This is the rest of the loss in predicting each heavy galaxy from the others in its bin, or from one.
         """
@@ -50,8 +50,7 @@ class Cautions(NamedTuple):
         return float((weight * (np.log1p(weight / others) - weight / (others + weight))).sum())
 
     def rough_excess(self, occupancy: Occupancy) -> float:
-        """What unequal weights add to the penalty, by the diagonal part of tr(J^-1 V) less the overall scale's."""
+        """Estimate what unequal weights add to the penalty: the diagonal part of tr(J^-1 V) less the overall scale's."""
         excess = np.diff(self.squares[occupancy.starts])[occupancy.bins] / occupancy.counts - 1
-        return float(
-            excess.sum() - excess @ occupancy.counts / occupancy.starts[-1] + self.overfit(occupancy)
-        )
+        of_scale = excess @ occupancy.counts / occupancy.starts[-1]
+        return float(excess.sum() - of_scale + self.overfit(occupancy))

@@ -1,5 +1,7 @@
 """One stepwise fit in full: heights, covariance, upper limits and what the data leave unconstrained."""
 
+from typing import Any
+
 import numpy as np
 
 from phistar.inference.criteria import make_fit, sandwich
@@ -8,7 +10,7 @@ from phistar.inference.steps.solver import StepSolution, StepSolver
 from phistar.inference.steps.sums import window_sums
 from phistar.models.data.sample import Sample
 from phistar.models.forms.stepwise import Stepwise
-from phistar.models.likelihood.steps.binning import BinnedSample, Occupancy
+from phistar.models.likelihood.steps.binning import BinnedSample
 from phistar.models.likelihood.steps.ranking import Ranking
 from phistar.numerics.arrays import Floats
 
@@ -17,10 +19,8 @@ _SETTLED = 1e-4  # a step in ln(mass) after which ln L and the covariance need n
 _MOST_STEPS = 50
 
 
-def _polish(
-    galaxies: Ranking, solution: StepSolution, weighted: bool
-) -> tuple[StepSolution, Floats, Floats, float]:
-    """Newton's steps on the sum over galaxies.
+def _polish(galaxies: Ranking, solution: StepSolution, weighted: bool) -> tuple[Any, Floats, Floats, float]:
+    """Refine the summary's maximum by Newton's steps on the sum over galaxies, and return that solution.
 
     Also return the inverse Hessian and the covariance of ln(mass), and what unequal weights add to AIC's penalty.
     """
@@ -38,10 +38,8 @@ def _polish(
         covariance[free] = np.linalg.inv((np.diag(expected) - np.outer(masses, masses) * sums.outer)[free])
         step = covariance @ (counts - expected)
         length = np.abs(step).max()
-        log_masses, value = (
-            log_masses + step / max(length, 1),
-            float(sums.log_likelihood + step @ (counts - expected) / 2),
-        )
+        log_masses = log_masses + step / max(length, 1)
+        value = float(sums.log_likelihood + step @ (counts - expected) / 2)
         if not length > _SETTLED:
             break
     solution = solution._replace(log_masses=log_masses, log_likelihood=value, converged=length <= _SETTLED)
@@ -60,18 +58,7 @@ def _exposures(galaxies: Ranking, grid: BinnedSample, masses: Floats) -> Floats:
     grid = grid._replace(ticks=ticks, ends=np.broadcast_to([[size], [size + 1.0]], grid.ends.shape))
     in_bins = np.append(np.bincount(main, masses[: len(main)], size), 1.0)
     covered = np.diff(edges.clip(*grid.reach)) > 1e-6 * np.diff(edges)
-    exposures: Floats = window_sums(galaxies, grid, in_bins, 0).vector[:size] * covered
-    return exposures
-
-
-def _notes(occupancy: Occupancy) -> list[str]:
-    if len(occupancy.components) == 1:
-        return []
-    bins = np.concatenate(occupancy.components[1:])
-    return [
-        f"No galaxy's window ties {len(bins)} of the occupied bins, with {occupancy.members[bins].sum()} of the "
-        "galaxies, to the rest. They are marked as unconstrained, and ln L is its supremum."
-    ]
+    return np.asarray(window_sums(galaxies, grid, in_bins, 0).vector[:size] * covered)
 
 
 def fit_steps(model: Stepwise, sample: Sample, solver: StepSolver) -> StepsFit:
@@ -92,17 +79,19 @@ def fit_steps(model: Stepwise, sample: Sample, solver: StepSolver) -> StepsFit:
 
     def of_heights(matrix: Floats) -> Floats:
         """Change a covariance from ln(mass) with one bin held, to heights with a unit total."""
-        inner, share, full = (
-            matrix[: len(main), : len(main)],
-            masses[: len(main)],
-            np.full((bins, bins), np.nan),
-        )
+        inner, share = matrix[: len(main), : len(main)], masses[: len(main)]
+        full = np.full((bins, bins), np.nan)
         with_total = inner @ share
         centred = inner - with_total[:, None] - with_total[None, :] + share @ with_total
         full[np.ix_(main, main)] = np.outer(phi[main], phi[main]) * centred
         return full
 
-    notes = _notes(occupancy)
+    notes = []
+    if (untied := occupancy.bins[len(main) :]).size:
+        notes.append(
+            f"No galaxy's window ties {len(untied)} of the occupied bins, with {occupancy.members[untied].sum()} "
+            "of the galaxies, to the rest. They are marked as unconstrained, and ln L is its supremum."
+        )
     if len(main) == 1:
         notes.append("No two bins are tied together, so the steps say nothing about the shape.")
     status = "not_converged" if not solution.converged else "singular" if len(main) == 1 else "converged"

@@ -11,6 +11,7 @@ from phistar.inference.steps.fitting import fit_steps
 from phistar.inference.steps.solver import StepSolution, StepSolver
 from phistar.models.data.sample import Sample
 from phistar.models.forms.stepwise import MAX_BINS, Stepwise, most_bins
+from phistar.numerics.arrays import Array
 from phistar.presentable import Result
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def fit_stepwise(model: Stepwise, sample: Sample) -> StepsFit:
     bins, solver = np.arange(2, min(most_bins(sample), MAX_BINS) + 1), StepSolver(sample)
     rounding = solver.cautions.rounding
 
-    def summarise(solution: StepSolution) -> tuple[float, float, bool]:
+    def summarise(solution: StepSolution) -> tuple[Array | float, float, Array]:
         excess = solver.cautions.rough_excess(solution.grid.occupancy()) if sample.weighted else 0.0
         return solution.log_likelihood, excess, solution.converged and solution.grid.ticks[-1] > 1
 
@@ -44,26 +45,18 @@ def fit_stepwise(model: Stepwise, sample: Sample) -> StepsFit:
     best = min(fits, key=lambda fit: (fit.status != "converged", fit.aic))
     aic = 2 * (penalties - values)
     curve = SizeScan(bins=bins, log_likelihood=values, aic=aic, aic_eep=aic + 2, converged=usable)
-    notes = best.notes
     if most < bins[-1]:
-        notes += (
-            f"The magnitudes are rounded to {rounding:.2g}. More than {most} bins would fit the rounding, "
-            "so no more are chosen. The spline is a fairer yardstick.",
-        )
+        cause = f"The magnitudes are rounded to {rounding:.2g}. More than {most} bins would fit the rounding"
+        best = best.noting([f"{cause}, so no more are chosen. The spline is a fairer yardstick."])
     elif best.bins == bins[-1]:
-        notes += (
-            f"AIC is least at the most bins that {len(sample)} galaxies allow ({best.bins}): it has no minimum.",
-        )
-    return replace(best, notes=notes, scan=curve)
+        limit = f"the most bins that {len(sample)} galaxies allow ({best.bins})"
+        best = best.noting([f"AIC is least at {limit}: it has no minimum."])
+    return replace(best, scan=curve)
 
 
 @dataclass(frozen=True, repr=False)
 class Scan(Result):
-    """The stepwise fits for K = 2 ... min(2 sqrt N, N / 2).
-
-    Attributes:
-        best: The fit with the least AIC.
-    """
+    """The stepwise fits for K = 2 ... min(2 sqrt N, N / 2) bins, of which `best` has the least AIC."""
 
     best: StepsFit
 

@@ -1,7 +1,8 @@
 """Maximise the stepwise likelihood on many grids with one compiled optax L-BFGS."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -26,15 +27,16 @@ _ABSENT = -700.0  # ln of the mass of padding
 
 
 class StepSolution(NamedTuple):
-    """The masses of a grid's slots at the maximum."""
+    """The maximum of the likelihood on one grid. `log_masses` has ln(phi x width) for each slot of the grid."""
 
     grid: BinnedSample
     log_masses: Array
-    log_likelihood: Array
+    log_likelihood: Array | float
     converged: Array
 
 
-def is_even(edges: Floats) -> bool:
+def is_even(edges: Array) -> bool:
+    """Whether the bins have one width. Padding repeats the last edge, and is ignored."""
     return bool(np.ptp(np.diff(edges[: edges.argmax() + 1])) < 1e-13)
 
 
@@ -67,23 +69,21 @@ def _maximise(terms: StepTerms, count: Array, start: Array, tolerance: Array) ->
 
         (value, table), pull_back = jax.vjp(prepare, y)
 
-        def add(k: Array, size: int, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            part = jax.value_and_grad(
-                lambda table: terms.block(k, size).log_likelihood(steps, {"table": table})
-            )
-            return jax.tree.map(jnp.add, sums, part(table))
+        def add(k: Array, size: int, sums: tuple[Any, Any]) -> tuple[Any, Any]:
+            block = terms.block(k, size)
+            part = jax.value_and_grad(lambda table: block.log_likelihood(steps, {"table": table}))(table)
+            return sums[0] + part[0], sums[1] + part[1]
 
         value, gradient = sum_blocks(add, terms, count, (value, jnp.zeros_like(table)))
         return -value, -pull_back((jnp.ones(()), gradient))[0], None
 
-    origin = jnp.zeros_like(start)
-    best = minimise(
-        evaluate, origin, lbfgs(4), radius=10.0, tolerance=tolerance, max_steps=5000, second_order=False
-    )
+    solve = partial(minimise, radius=10.0, tolerance=tolerance, max_steps=5000, second_order=False)
+    best = solve(evaluate, jnp.zeros_like(start), lbfgs(4))
     return log_masses(best.x), -best.loss, (best.gradient @ best.gradient < 1e-3) & jnp.isfinite(best.loss)
 
 
 def _start(grid: BinnedSample, exposure: Array, chains: int) -> Array:
+    """Guess each slot's ln(mass) from its count. `exposure` has two rows: magnitudes, and ln(count / mass)."""
     centres = look_up(grid.edges[:-1] + grid.edges[1:], grid.bins) / 2
     masses = grid.counts * jnp.exp(-interpolate(exposure[1], locate(exposure[0], centres)))
     totals = jnp.zeros(chains + 1).at[grid.labels].add(masses)
@@ -101,8 +101,7 @@ def _solve_batch(
         start = jnp.where(cramped, jnp.nan, _start(grid, exposure, room.chains))
         return StepSolution(grid, *_maximise(*windows.terms(grid, even), start, tolerance))
 
-    solutions: StepSolution = map_batch(solve, edges)
-    return solutions
+    return map_batch(solve, edges)
 
 
 _terms = compiled(StepSummary.terms)
@@ -119,23 +118,18 @@ class StepSolver:
         self._slots = max(-(-int(2 * np.sqrt(len(self.windows.homes))) // 128) * 128, 256)
         # ln(count / mass) against magnitude hardly depends on the grid, so one fit starts all the others.
         self._exposure: Floats = np.zeros((2, _PILOT_BINS))
-        (pilot,) = self._batch(
-            [paper_edges(*self._range, min(_PILOT_BINS, most_bins(sample)))], tolerance=0.01
-        )
+        pilot_edges = paper_edges(*self._range, min(_PILOT_BINS, most_bins(sample)))
+        (pilot,) = self._batch([pilot_edges], tolerance=0.01)
         edges, _, (main, *_), counts = pilot.grid.occupancy()
-        centres, exposures = (
-            (edges[main] + edges[main + 1]) / 2,
-            np.log(counts) - pilot.log_masses[: len(counts)],
-        )
-        self._exposure = padded([centres, exposures[: len(main)]], _PILOT_BINS)
+        exposures = (np.log(counts) - pilot.log_masses[: len(counts)])[: len(main)]
+        self._exposure = padded([(edges[main] + edges[main + 1]) / 2, exposures], _PILOT_BINS)
 
     def _batch(self, grids: list[Floats], size: int = 1, tolerance: float = 1e-7) -> list[StepSolution]:
         slots = standard_size(max(map(len, grids)) - 1, self._slots)
         edges, room = padded([padded(edges, slots + 1) for edges in grids], size, rows=True), self._room
+        even = all(map(is_even, grids))
         while True:
-            found = _solve_batch(
-                self.windows, edges, self._exposure, np.asarray(tolerance), all(map(is_even, grids)), room
-            )
+            found = _solve_batch(self.windows, edges, self._exposure, np.asarray(tolerance), even, room)
             leaves, structure = jax.tree.flatten(found := jax.tree.map(np.asarray, found))
             chains, strays = (need.max() for need in found.grid.needs)
             if chains <= room.chains and strays <= room.strays:
@@ -145,11 +139,11 @@ class StepSolver:
             self._room = room = Room(standard_size(chains, room.chains, 4), strays)
 
     def solve(self, edges: Floats) -> StepSolution:
-        """The summary's maximum for any edges that cover the galaxies."""
+        """Maximise the summary's likelihood for any edges that cover the galaxies."""
         return self._batch([edges])[0]
 
     def scan(self, bins: Sequence[int], keep: Callable[[StepSolution], T]) -> list[T]:
-        """What to `keep` of it on the paper's grid, for each number of bins."""
+        """Solve on the paper's grid for each number of bins, and return `keep(solution)` for each."""
         size = batch_size(len(bins), 16 * int(self.windows.count) + 128 * max(self._slots, 1024))
 
         def solve(part: slice) -> list[T]:
@@ -159,6 +153,6 @@ class StepSolver:
         return [kept for batch in batches for kept in batch]
 
     def terms(self, grid: BinnedSample) -> StepTerms:
-        """A grid's summary, on the host."""
+        """Return the terms of the summary's likelihood on a grid, in NumPy arrays."""
         terms: StepTerms = jax.device_get(_terms(self.windows, grid, is_even(grid.edges))[0])
         return terms

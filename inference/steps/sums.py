@@ -4,7 +4,8 @@ A window's share of each bin is a sum of four vectors that are constant below an
 the device adds a few numbers for each galaxy at those indices, and cumulative sums give the rest.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,30 +22,28 @@ from phistar.numerics.lookup import look_up, put, search
 
 
 class WindowSums(NamedTuple):
-    """Weighted sums, where v is a window's share of each bin over the mass in the window.
+    """Weighted sums over galaxies, where v is a window's share of each bin over the mass in the window.
 
     Attributes:
-        log_likelihood: ln L itself.
-        vector: Of v.
-        outer: Of its outer product.
-        scores: Of the outer product of the gradient of a galaxy's ln L in the masses, with its weight again.
+        vector, outer: The sums of v and of its outer product.
+        scores: The sum of the outer product of the gradient of a galaxy's ln L in the masses, weighted twice.
     """
 
     log_likelihood: Array
     vector: Array
-    outer: Array
-    scores: Array
+    outer: Any
+    scores: Any
 
 
-def _add_outer(corners: Array, index: list[Array], value: list[Array], weight: Array) -> Array:
-    """Only one of each pair of mirrored products is added."""
-    row, column = np.tril_indices(len(index))
-    products = [weight * value[i] * value[j] / (1 + (i == j)) for i, j in zip(row, column, strict=True)]
-    cells = [index[i] * len(corners) + index[j] for i, j in zip(row, column, strict=True)]
+def _add_outer(corners: Array, index: Sequence[Array], value: Sequence[Array], weight: Array) -> Any:
+    """Add a sparse vector's weighted outer product to `corners`, but only one of each pair of mirrored terms."""
+    pairs = [(i, j) for i in range(len(index)) for j in range(i + 1)]
+    products = [weight * value[i] * value[j] / (1 + (i == j)) for i, j in pairs]
+    cells = [index[i] * len(corners) + index[j] for i, j in pairs]
     return _add(corners.ravel(), cells, products).reshape(corners.shape)
 
 
-def _add(sums: Array, index: list[Array], value: list[Array]) -> Array:
+def _add(sums: Any, index: Sequence[Array], value: Sequence[Array]) -> Any:
     return sums.at[jnp.stack(index)].add(jnp.stack(value), mode="clip", wrap_negative_indices=False)
 
 
@@ -57,7 +56,7 @@ def _corners(galaxies: Ranking, grid: BinnedSample, even: bool, masses: Array, m
     def add(k: Array, length: int, sums: WindowSums) -> WindowSums:
         block, index, value = terms.block(k, length), [], []
         seen, weight = steps.mass_between(params, block.bright, block.faint), block.weight
-        for position, sign in (block.faint, 1), (block.bright, -1):
+        for position, sign in (block.faint, 1), (jnp.asarray(block.bright), -1):
             below = jnp.minimum(position.astype(jnp.int32), size - 1)
             index += [below, below + 1]
             value += [sign * (below + 1 - position) / seen, sign * (position - below) / seen]
@@ -77,7 +76,7 @@ def _corners(galaxies: Ranking, grid: BinnedSample, even: bool, masses: Array, m
 
 
 def window_sums(galaxies: Ranking, grid: BinnedSample, masses: Floats, matrices: int) -> WindowSums:
-    """Sum over every galaxy. Of the `matrices`, none, the first or both are made."""
+    """Sum over every galaxy. `matrices` is 0 for no matrix, 1 for `outer`, or 2 for `scores` as well."""
     size = len(masses)
     masses = padded(masses, standard_size(size, 256), 1.0)
     total = jax.device_get(_corners(galaxies, grid, is_even(grid.edges), masses, matrices))

@@ -14,7 +14,7 @@ TAILS = np.array([ONE_SIGMA, 1 - ONE_SIGMA, 0.05])
 
 def q_targets(n: int) -> Array:
     """The chi-square values that the Q statistic of n fields takes at the three limits."""
-    return chdtri(n - 1, 1 - TAILS)
+    return np.asarray(chdtri(n - 1, 1 - TAILS))
 
 
 def student(n: int) -> float:
@@ -42,9 +42,8 @@ def counted_limits(table: Array, grid: VarianceGrid, peak: Profile, n: int) -> A
     index = np.arange(table.shape[1])[None, :]
     u = index * (grid.top / grid.steps)[:, None]
     nodes = np.concatenate([u[..., None], table], axis=-1)  # position, loss and slope
-    top = np.column_stack(
-        [np.log1p(peak.variance / grid.floor), peak.loss, peak.slope * (grid.floor + peak.variance)]
-    )
+    peak_u = np.log1p(peak.variance / grid.floor)
+    top = np.column_stack([peak_u, peak.loss, peak.slope * (grid.floor + peak.variance)])
     rows = np.arange(len(table))
     limits = []
     for fall, side in zip(falls, (-1, 1, 1), strict=True):
@@ -69,29 +68,26 @@ def _crossing(near: Array, far: Array, level: Array) -> Array:
     t = np.full(len(level), 0.5)
     for step in 0.5 ** np.arange(2, 26):
         t += np.where(near[1] + t * (first + t * (square + t * cube)) < level, step, -step)
-    return near[0] + t * width
+    return np.asarray(near[0] + t * width)
 
 
 def mu_half_width(fields: Fields, peak: Profile) -> Array:
-    """Of the 68% t interval about the restricted estimate of mu.
+    """Return the half-width of the 68% t interval about the restricted estimate of mu.
 
     For measured values it is Knapp and Hartung's, but never narrower than their errors alone allow.
     """
     n = len(fields)
     if fields.counted:
-        coupled = np.divide(
-            peak.drift**2,
-            peak.curvature,
-            out=np.zeros_like(peak.mu),
-            where=(peak.variance > 0) & (peak.curvature > 0),
-        )
-        return student(n) * np.sqrt(1 / peak.information + coupled)
+        interior = (peak.variance > 0) & (peak.curvature > 0)
+        coupled = np.divide(peak.drift**2, peak.curvature, out=np.zeros_like(peak.mu), where=interior)
+        return np.asarray(student(n) * np.sqrt(1 / peak.information + coupled))
     errors = noise(fields)
     q = ((fields.x - peak.mu[:, None]) ** 2 / (errors + peak.variance[:, None])).sum(axis=1)
-    return np.maximum(student(n) * np.sqrt(q / (n - 1) / peak.information), (1 / errors).sum(axis=1) ** -0.5)
+    narrowest = (1 / errors).sum(axis=1) ** -0.5
+    return np.asarray(np.maximum(student(n) * np.sqrt(q / (n - 1) / peak.information), narrowest))
 
 
 def rate_fractional_error(fields: Fields, peak: Profile) -> Array:
-    """Of the mean rate exp(mu + sigma_v^2 / 2), from the restricted estimate and widened by Student's t."""
+    """The fractional error of the mean rate exp(mu + sigma_v^2 / 2), at the restricted `peak` and with Student's t."""
     scatter = peak.variance + peak.variance**2 / 2  # the second term is from the error of sigma_v
-    return student(len(fields)) * (1 / (noise(fields) + scatter[:, None])).sum(axis=1) ** -0.5
+    return np.asarray(student(len(fields)) * (1 / (noise(fields) + scatter[:, None])).sum(axis=1) ** -0.5)

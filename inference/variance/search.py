@@ -36,7 +36,7 @@ class Profile(NamedTuple):
         penalty: Half the logarithm of the information on mu.
         information: The second derivative in mu.
         drift: d mu / dv.
-        pulls: For counts, three rows: the first two derivatives in mu of each field's ln L, and the shift of its
+        pulls: For counts, there are three rows: the first two derivatives in mu of each field's ln L, and the shift of its
             logarithm by the shared errors.
     """
 
@@ -52,7 +52,7 @@ class Profile(NamedTuple):
 
 
 class Peaks(NamedTuple):
-    """What is found for each catalogue.
+    """The results of the search, with a row for each catalogue.
 
     Attributes:
         peaks: The maxima of the ordinary and of the restricted likelihood.
@@ -63,26 +63,25 @@ class Peaks(NamedTuple):
 
     peaks: Profile
     null: Array
-    roots: Array
-    table: Array
+    roots: Any
+    table: Any
 
 
 class VarianceGrid(NamedTuple):
-    """For each catalogue, `steps` equal steps from u = 0 to `top`."""
+    """Each catalogue's grid has `steps` equal steps in u = ln(1 + sigma_v^2 / floor), from 0 to `top`."""
 
     floor: Array
     top: Array
     steps: Array
 
 
-def noise(fields: Fields) -> Array:
+def noise(fields: Fields) -> Any:
     """Each field's measurement variance in the logarithm; for counts, 1 / the count at the pooled rate."""
     if not fields.counted:
         return fields.sigma**2
-    counts, areas = (
-        (column * fields.used).sum(axis=-1, keepdims=True) for column in (fields.counts, fields.areas)
-    )
-    return areas / (counts * fields.areas)
+    total_count = (fields.counts * fields.used).sum(axis=-1, keepdims=True)
+    total_area = (fields.areas * fields.used).sum(axis=-1, keepdims=True)
+    return total_area / (total_count * fields.areas)
 
 
 def _weigh(fields: Fields, variance: Array) -> tuple[Array, Array]:
@@ -92,8 +91,8 @@ def _weigh(fields: Fields, variance: Array) -> tuple[Array, Array]:
     return weight, (weight * x).sum() / weight.sum()
 
 
-def _measured_sums(fields: Fields, mu: Array, variance: Array, weight: Array) -> tuple[Array, ...]:
-    """mu, ln L and its derivatives in (mu, mu), v, (mu, v) and (v, v), and no `pulls`."""
+def _measured_sums(fields: Fields, mu: Array, variance: Array, weight: Array) -> tuple[Any, ...]:
+    """Return mu, ln L, its derivatives in (mu, mu), v, (mu, v) and (v, v), and no `pulls`."""
     residual = fields.x - mu
     pull = weight * residual
     # One logarithm serves eight fields; the limits on the errors keep their product in range.
@@ -104,7 +103,7 @@ def _measured_sums(fields: Fields, mu: Array, variance: Array, weight: Array) ->
 
 
 def _counted_sums(fields: Fields, design: Array, mu: Array, variance: Array) -> tuple[Array, ...]:
-    """The same for counts, after climbing to the one peak that ln L has in the coefficients of `design`, mu first."""
+    """Return what `_measured_sums` does, at the one peak that ln L has in the coefficients of `design`, mu first."""
     prior, reach = np.arange(design.shape[1]) > 0, 1 + jnp.sqrt(variance)
 
     def climb(state: Any) -> Any:
@@ -179,12 +178,11 @@ def _q_root(fields: Fields, target: Array) -> Array:
 def _search(fields: Fields, grid: VarianceGrid, points: Array, targets: Array, shared: Array) -> Peaks:
     (floor, top, steps), profile = grid, partial(_profile, fields, shared)
 
-    def tabulate(k: Array, table: Array) -> Array:
+    def tabulate(k: Array, table: jax.Array) -> jax.Array:
         at = profile(floor * jnp.expm1(top * jnp.minimum(k / steps, 1.0)), 1.0)
         slope = [at.slope * (floor + at.variance)] if fields.counted else []
-        return table.at[k].set(
-            jnp.where(k <= steps, jnp.stack([at.loss - at.penalty, at.loss, *slope]), jnp.inf)
-        )
+        row = jnp.stack([at.loss - at.penalty, at.loss, *slope])
+        return table.at[k].set(jnp.where(k <= steps, row, jnp.inf))
 
     table = jax.lax.fori_loop(0, points, tabulate, jnp.full((GRID, 2 + fields.counted), jnp.inf))
     starts = top / steps * jax.vmap(_two_lowest_dips, in_axes=1, out_axes=1)(table[:, :2])
@@ -196,9 +194,8 @@ def _search(fields: Fields, grid: VarianceGrid, points: Array, targets: Array, s
             slope = at.slope * scale
             return at.loss, slope[None], (at.curvature * scale**2 + slope)[None, None]
 
-        best = minimise(
-            evaluate, start[None], newton(), bounds=(0.0, top), radius=SPACING, tolerance=TOLERANCE
-        )
+        bounds = 0.0, top
+        best = minimise(evaluate, start[None], newton(), bounds=bounds, radius=SPACING, tolerance=TOLERANCE)
         slope, curvature = best.gradient[0], best.hessian[0, 0]
         last = jnp.where(jnp.abs(slope) < SPACING * curvature, -slope / curvature, 0.0)
         return jnp.clip(best.x[0] + last, 0.0, top), best.loss
@@ -225,7 +222,7 @@ def lay_grid(fields: Fields) -> VarianceGrid:
     errors = noise(fields)
     floor = errors.min(axis=-1)
     if fields.counted:
-        floor, widest = np.minimum(floor, 0.25), MAX_COUNT_SIGMA**2
+        floor, widest = np.minimum(floor, 0.25), np.asarray(MAX_COUNT_SIGMA**2)
     else:
         # Past this, the likelihood's normalisation alone is worse than the fit at the values' own variance.
         widest = np.e * (fields.x.var(axis=-1, ddof=1) + errors.mean(axis=-1))
@@ -240,14 +237,13 @@ def search(fields: Fields, grid: VarianceGrid, targets: Array, shared: Array) ->
     chunk = 1 if catalogues == 1 else max(1, (1 << 9 if fields.counted else 1 << 16) // size)
     if is_parallel():
         chunk = min(64 * chunk, standard_size(catalogues, 1, 8))
+    shared = padded(shared, size, 0.0, rows=True)
 
     def piece(part: slice) -> Any:
         rows = np.minimum(part.start + np.arange(chunk), catalogues - 1)
         some, their_grid = jax.tree.map(lambda leaf: np.asarray(leaf[rows], float), (fields, grid))
         points = np.asarray(int(their_grid.steps.max()) + 1)
-        return _search_batch(
-            some.padded(size), their_grid, points, targets, padded(shared, size, 0.0, rows=True)
-        )
+        return _search_batch(some.padded(size), their_grid, points, targets, shared)
 
     pieces = concurrently(piece, list(slices(catalogues, chunk)), "Fitting catalogues")
     found: Peaks = jax.tree.map(lambda *leaves: np.concatenate(leaves)[:catalogues], *jax.device_get(pieces))
