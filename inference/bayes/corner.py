@@ -60,7 +60,9 @@ def _variance_grid(points: dict[str, Floats], fields: Any) -> Any:
     return jax.lax.map(lambda point: CosmicVariance().log_likelihood(point, fields), points)
 
 
-def likelihood_grid(fit: Fit, one: Marginal, other: Marginal) -> tuple[str, tuple[Floats, ...]] | None:
+def likelihood_grid(
+    fit: Fit, one: Marginal, other: Marginal
+) -> tuple[str, tuple[Floats, Floats, Floats]] | None:
     """Return the kind of likelihood that the fit offers, and its grid (x, y, Delta chi^2) in two parameters."""
     x, y = np.linspace(*one.span, 61), np.linspace(*other.span, 61)
     grid_x, grid_y = np.meshgrid(x, y)
