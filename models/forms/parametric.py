@@ -1,7 +1,8 @@
 """The base class of parametric forms, built in or the user's own."""
 
+import weakref
 from collections.abc import Callable, Mapping
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import equinox as eqx
 import numpy as np
@@ -91,15 +92,15 @@ class Form(SmoothFunction):
         return Convolved.of(self, mag_error) if mag_error else self
 
     def further_terms(self, sample: Sample) -> tuple[Term, ...]:
-        return (_OwnLikelihood(self, sample),) if self.has_own_likelihood else ()
+        return (_OwnLikelihood(self, weakref.ref(sample)),) if self.has_own_likelihood else ()
 
 
 class _OwnLikelihood(eqx.Module):
     """The term that makes a fit maximise a subclass's own `log_likelihood`: that, less the usual one."""
 
     form: Form
-    sample: Sample = eqx.field(static=True)
+    sample: weakref.ref[Sample] = eqx.field(static=True)  # compiled in, since the subclass may read any of it
 
     def log_likelihood(self, shape: Shape, params: Params) -> Array:
-        own = self.form.log_likelihood(params, self.sample)
-        return own - Form.log_likelihood(self.form, params, self.sample)
+        sample = cast(Sample, self.sample())
+        return self.form.log_likelihood(params, sample) - Form.log_likelihood(self.form, params, sample)

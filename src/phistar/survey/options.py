@@ -60,9 +60,10 @@ def _number(group: str, values: str, meaning: str, low: float, high: float) -> A
 
 
 def declared(kind: Any) -> dict[str, Option]:
-    """Return the options of one of the classes below, by group, and within each with the columns first."""
+    """Return the options of one of the classes below, by group, and within each with the class's own first."""
     options = [(each.name, each.metadata["option"]) for each in fields(kind) if each.metadata]
-    return dict(sorted(options, key=lambda pair: (GROUPS.index(pair[1].group), pair[1].values != "COL")))
+    own = kind.__annotations__
+    return dict(sorted(options, key=lambda pair: (GROUPS.index(pair[1].group), pair[0] not in own)))
 
 
 def taking(kind: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
@@ -122,11 +123,15 @@ class SurveyOptions(Options):
     abs_mag_range: Any = _option(
         CORRECTIONS, "A B", "The absolute magnitudes to keep; every window is clipped to them", interval
     )
-    k_poly: Any = _option(CORRECTIONS, "LIST", "C0,C1,... of the K-correction C0 + C1 z + ...", numbers)
+    k_poly: Any = _option(
+        CORRECTIONS, "LIST", "The coefficients C0,C1,... of a K-correction that is a polynomial in z", numbers
+    )
     evolution: float | None = _number(CORRECTIONS, "Q", "Fixed evolution: M gains Q (z - Z0)", -20, 20)
     pivot: float | None = _number(CORRECTIONS, "Z0", "The redshift about which it acts", 0, MAX_REDSHIFT)
     mag_error: float | None = _number(CORRECTIONS, "SIGMA", "The Gaussian error of every magnitude", 0, 1)
-    area: float | None = _number(SKY, "DEG2", "The survey's square degrees, for densities", 1e-8, 41253)
+    area: float | None = _number(
+        SKY, "DEG2", "The survey's area in square degrees, for densities", 1e-8, 41253
+    )
     field_table: Any = _option(SKY, "FILE", "A table of each field's label, area and any limits and range")
 
     def __post_init__(self) -> None:
@@ -150,7 +155,7 @@ class CatalogOptions(SurveyOptions):
     weight: str | None = _column(CORRECTIONS, "Each galaxy's weight, 1 / completeness")
     hdu: int | str | None = _option(CORRECTIONS, "NAME", "The table's number or name, if a file has several")
     field: str | None = _column(SKY, "Each galaxy's field, for jackknife errors")
-    field_area: float | str | None = _number_or_column(SKY, "Each field's deg^2, for cosmic variance", "deg2")
+    field_area: float | str | None = _number_or_column(SKY, "Each field's square degrees", "deg2")
     regions: int | None = _number(SKY, "N", "Instead of fields, N sky regions of equal count", 2, MAX_FIELDS)
     ra: str | None = _column(SKY, "The right ascensions for regions, if their name is unusual", "deg")
     dec: str | None = _column(SKY, "The declinations for regions, if their name is unusual", "deg")

@@ -33,7 +33,6 @@ def test_densities_are_unbiased_and_their_intervals_cover(case):
     values, errors = np.stack([densities(fit) for fit in fits], axis=1)
     expected = np.array(list(true_densities(truth, *mag_range).values()))
     ratios, covered = values / expected, (np.abs(values - expected) < errors).mean(0)
-    # phi* goes exponentially with M* and alpha, so where it is poorly known its logarithm is what has no bias.
     means = np.r_[np.exp(np.log(ratios[:, 0]).mean()), ratios[:, 1:].mean(0)]
     favoured = np.mean([each.variance is not None and each.variance.delta_aic > 2 for each in results])
     size = np.mean([fit.n_data for fit in fits])
@@ -42,7 +41,9 @@ def test_densities_are_unbiased_and_their_intervals_cover(case):
     )
     assert len(fits) >= 0.995 * MOCKS
     assert np.abs(means[1:] - 1).max() < 0.02
-    assert abs(means[0] - 1) < max(0.02, 2.5 * np.log(ratios[:, 0]).std() / np.sqrt(MOCKS))
+    # phi* goes exponentially with M* and alpha. Where those are poorly known its scatter is wide and skewed, so that
+    # its two means part, in an ideal survey too, and the truth lies between them.
+    assert means[0] < 1.02 and ratios[:, 0].mean() > 0.98
     assert covered.min() >= 0.63 and covered.max() <= 0.73
     assert favoured <= 0.05 or case == "100 pointings of one galaxy"  # the only fields that are clustered
 

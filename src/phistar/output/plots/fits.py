@@ -194,9 +194,7 @@ def plot_scan(result: LuminosityFit | Scan | Comparison) -> Figure:
     fits = fits_of(result)
     scanned = [fit for fit in fits.values() if fit.stepped and fit.scan]
     if not scanned:
-        raise InputError(
-            "The number of bins was not scanned here. LuminosityFit Stepwise() without giving bins."
-        )
+        raise InputError("The number of bins was not scanned here. Fit Stepwise() without giving bins.")
     fit = scanned[0]
     bins, excess, usable = fit.scan["bins"], fit.scan["aic"] - fit.aic, fit.scan["converged"]
     others = {name: each for name, each in fits.items() if each is not fit and each.status == "converged"}
