@@ -35,7 +35,7 @@ def schechter(data):
 
 def fits():
     for limits in 1, 2:
-        for n, least in (10**4, 20), (10**6, 100):
+        for n, least in (10**4, 20), (10**6, 250):
             data = arrays(n, limits)
             np.testing.assert_allclose(
                 list(schechter(data).params.values()), baseline.schechter(*data)[0], atol=2e-3

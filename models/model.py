@@ -3,7 +3,7 @@
 import abc
 import re
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 
@@ -12,6 +12,10 @@ from phistar.numerics.arrays import Array, Params
 
 class Model(eqx.Module):
     """A likelihood with named parameters."""
+
+    if not TYPE_CHECKING:
+        # Equinox would build a pytree whenever a method is looked up, which takes a seventh of a small fit's time.
+        __getattribute__ = object.__getattribute__
 
     @classmethod
     def class_name(cls) -> str:
@@ -33,7 +37,7 @@ class Model(eqx.Module):
         return not type(self).log_likelihood.__module__.startswith("phistar.")
 
     def __hash__(self) -> int:
-        """`jax.jit(model.log_likelihood)` needs a hash, which arrays such as bin edges lack."""
+        """A model can be a static argument of `jax.jit`, although arrays such as bin edges have no hash."""
         return hash(type(self))
 
     @abc.abstractmethod
