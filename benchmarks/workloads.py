@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 import phistar as ps
 from phistar.models.registry import COMPARED
@@ -66,6 +67,26 @@ def _scattered(case):
     return ps.Sample(mag[seen], faint[seen], bright[seen])
 
 
+def _in_fields(case):
+    """The catalogue in 100 fields, each of its own depth."""
+    table, limits = pd.read_parquet(case.path), np.linspace(17.2, 17.7, 100)
+    table["field"] = np.arange(case.n) % 100
+    fields = pd.DataFrame({"field": range(100), "area": 10.0, "mag_limit": limits})
+    return table, selection(2) | {"mag_limit": None, "field_table": fields}
+
+
+def _with_k(case):
+    """The catalogue with a K-correction for each galaxy, of one of two colours."""
+    table = pd.read_parquet(case.path)
+    table["K"] = table["z"] * np.random.default_rng(0).choice([0.5, 2.0], case.n)
+    return table, selection(2) | {"k_correction": "K", "area": 1000}
+
+
+def _densities(given, _):
+    table, options = given
+    return _schechter(ps.read_catalog(table, z="z", mag="mag", **options))
+
+
 class Broken(ps.Form):
     parameters = {
         "alpha": ps.Parameter(-1.2, -5, 5),
@@ -111,6 +132,8 @@ HARDER = {
         ("scattered: smooth models", _smooth, _scattered),
         ("scattered: 25 steps", _fit(ps.Stepwise(25)), _scattered),
         ("magnitude errors: Schechter", _fit(ps.Schechter()), lambda case: read(case.path, 2, mag_error=0.1)),
+        ("100 fields: reading and densities", _densities, _in_fields),
+        ("K column: reading and densities", _densities, _with_k),
         ("broken power law", _fit(Broken()), lambda case: read(case.path, 2)),
     ]
 }
