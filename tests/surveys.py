@@ -25,6 +25,14 @@ def true_densities(truth, bright, faint):
     }
 
 
+def number_with_redshift(params, z, bright=-99, faint=17.6, cut=(-28, 0)):
+    """dN/dz per square degree."""
+    modulus = COSMOLOGY.distmod(z).value
+    ends = np.clip([bright - modulus, faint - modulus], *cut).T
+    seen = [integrate.quad(lambda m: phi(m, **params), *pair)[0] for pair in ends]
+    return seen * COSMOLOGY.differential_comoving_volume(z).value * (np.pi / 180) ** 2
+
+
 @cache
 def _tables(z_range, *truth):
     z, mag = np.linspace(*z_range, 2001), np.linspace(-27, -8, 19001)

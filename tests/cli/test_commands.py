@@ -15,30 +15,11 @@ import xarray as xr
 from astropy.table import Table
 
 import phistar as ps
-from phistar.cli import cache, commands, main
+from phistar.cli import commands, main
 from phistar.cli.arguments import parse
 
 CUTS = "--z z --mag mag --z-range 0.01 0.2 --mag-limit 17.6"
-FIELDS = "field,x,sigma\n<b>,0.1,0.1\n$a^$,0.6,0.1\nC,-0.4,0.2\nD,0.2,0.1\nE,0.9,0.3\n"
 PROGRAM = [sys.executable, "-m", "phistar"]
-
-
-@pytest.fixture(autouse=True)
-def _away_from_the_users_files(monkeypatch, tmp_path):
-    monkeypatch.setenv(cache.VARIABLE, "off")
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "fields.csv").write_text(FIELDS)
-
-
-@pytest.fixture
-def run(capsys):
-    def call(line):
-        status = main(shlex.split(line))
-        out, err = capsys.readouterr()
-        assert status == 0, err
-        return json.loads(out, parse_constant=pytest.fail) if "--json" in line else out
-
-    return call
 
 
 @pytest.mark.parametrize("words", ["--help", "--version", "fit --help", "mock -h", "variance -h", "fit"])
@@ -98,11 +79,12 @@ def test_negative_numbers_are_values():
     ],
 )
 def test_bad_input_gets_one_line(capsys, tmp_path, line, message):
+    before = {path: path.read_text() for path in tmp_path.iterdir()}
     assert main(shlex.split(line)) == 2
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("fields.csv", FIELDS)]
+    assert {path: path.read_text() for path in tmp_path.iterdir()} == before
 
 
 @pytest.mark.parametrize("name", ["a b.csv", "a.FITS", "a.parquet"])

@@ -1,27 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-import reference
-from astropy.cosmology import FlatLambdaCDM
 from reference import TRUTH, read_mock
 from scipy import integrate, stats
+from surveys import COSMOLOGY, number_with_redshift, phi
 
 import phistar as ps
 
 PARAMS = {**TRUTH, "phi_star": 0.01}
-COSMOLOGY = FlatLambdaCDM(100, 0.3, Tcmb0=0)
-
-
-def phi(mag, alpha, m_star, phi_star):
-    return reference.C * phi_star * np.exp(reference.schechter(mag, alpha, m_star))
-
-
-def number_with_redshift(params, z, bright=-99, faint=17.6, cut=(-28, 0)):
-    """dN/dz per square degree."""
-    modulus = COSMOLOGY.distmod(z).value
-    ends = np.clip([bright - modulus, faint - modulus], *cut).T
-    seen = [integrate.quad(lambda m: phi(m, **params), *pair)[0] for pair in ends]
-    return seen * COSMOLOGY.differential_comoving_volume(z).value * (np.pi / 180) ** 2
 
 
 def test_mocks_have_the_right_number_redshifts_and_magnitudes():

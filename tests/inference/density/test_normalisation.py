@@ -2,29 +2,15 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-import reference
-from astropy.cosmology import FlatLambdaCDM
 from reference import TRUTH, read_mock
 from scipy import integrate, stats
+from surveys import number_with_redshift, phi
 
 import phistar as ps
 from phistar.inference.density.normalisation import Normalisation, with_densities
 from phistar.inference.fit import fit_shape
 
 PARAMS = {**TRUTH, "phi_star": 0.01}
-COSMOLOGY = FlatLambdaCDM(100, 0.3, Tcmb0=0)
-
-
-def phi(mag, alpha, m_star, phi_star):
-    return reference.C * phi_star * np.exp(reference.schechter(mag, alpha, m_star))
-
-
-def number_with_redshift(params, z, bright=-99, faint=17.6, cut=(-28, 0)):
-    """dN/dz per square degree."""
-    modulus = COSMOLOGY.distmod(z).value
-    ends = np.clip([bright - modulus, faint - modulus], *cut).T
-    seen = [integrate.quad(lambda m: phi(m, **params), *pair)[0] for pair in ends]
-    return seen * COSMOLOGY.differential_comoving_volume(z).value * (np.pi / 180) ** 2
 
 
 @pytest.mark.parametrize("options", [{}, {"bright_limit": 15, "abs_mag_range": (-21.5, -18)}])
