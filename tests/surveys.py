@@ -162,6 +162,15 @@ def uneven_depth(random):
     return table[table["mag"] <= table["limit"]], options | {"mag_limit": "limit"}
 
 
+def uneven_pointings(random, count):
+    """Fields of a few galaxies each, in which the depth varies from place to place."""
+    table, options = plain(0.16 * count)(random)
+    table["limit"] = 17.6 - random.exponential(0.3, len(table))
+    declared = field_table([0.16] * count, 17.6)
+    table["field"] = random.choice(declared["field"], len(table))
+    return table[table["mag"] <= table["limit"]], options | {"mag_limit": "limit", "field_table": declared}
+
+
 TWO_DEPTHS = field_table([2.0] * 12, [19.5] * 6 + [16.7] * 6)
 DEEP_AND_EMPTY = field_table([10.0, 90.0], [19.5, 15.0])
 POINTINGS = field_table([0.0193] * 100, 17.6)

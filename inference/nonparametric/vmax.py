@@ -1,6 +1,7 @@
 """Schmidt's 1/Vmax estimator and V/Vmax test, with the volumes of the declared survey."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,6 +10,22 @@ from phistar.models.data.sample import Placement, Sample
 from phistar.numerics.arrays import Floats
 
 _STEP = 0.001  # mag, between the magnitudes at which the survey's volume is tabulated
+_THIN = 0.02  # the share of a bin's greatest Vmax below which its galaxies no longer sample it
+
+
+def _measured_parts(edges: Floats, grid: Floats, vmax: Floats, limits: Floats) -> Floats:
+    """Return the bright and faint ends of what each bin measures, with shape (2, bins).
+
+    Where a wide field ends inside a bin, the rest is left to a deep one that may be too small to hold a galaxy there.
+    The sum over the whole bin would then usually be far too low, with a small error.
+    """
+    parts = np.tile(limits[:, None], len(edges) - 1)
+    for k, (start, stop) in enumerate(pairwise(np.searchsorted(grid, edges))):
+        own, inner = vmax[start:stop], limits[0] < edges[k] and edges[k + 1] < limits[1] - 2 * _STEP
+        if inner and len(own) and 0 < own.min() < _THIN * own.max():
+            sampled = start + np.flatnonzero(own >= _THIN * own.max())
+            parts[:, k] = grid.take([sampled[0] - 1, sampled[-1] + 1], mode="clip")
+    return parts
 
 
 def volume_checks(sample: Sample, placement: Placement, edges: Floats) -> tuple[Binned, float, float, int]:
@@ -24,7 +41,7 @@ def volume_checks(sample: Sample, placement: Placement, edges: Floats) -> tuple[
     table, sums, moments = survey.total_vmax(grid), np.zeros((3, bins)), np.zeros(3)
     seen = np.flatnonzero(table)
     limits = grid.take([seen[0] - 1, seen[-1] + 1], mode="clip") if seen.size else np.full(2, np.nan)
-    left_out = len(sample)
+    parts, left_out = _measured_parts(edges, grid, table, limits), len(sample)
     for part, galaxies in sample.chunks():
         share = survey.share_nearer(placement.field[part], galaxies.mag, placement.distance[part])
         vmax = np.interp(galaxies.mag, grid, table)
@@ -33,8 +50,10 @@ def volume_checks(sample: Sample, placement: Placement, edges: Floats) -> tuple[
         moments += weight.sum(), weight @ share[used], weight @ weight
         left_out -= len(mag)
         index, density = bin_index(edges, mag, limits[1]), weight / vmax[used]
+        low, high = parts.take(index, axis=1, mode="clip")
+        index[(mag < low - 1e-6) | (mag > high + 1e-6)] = bins
         sums += [np.bincount(index, term, bins + 1)[:bins] for term in (None, density, density**2)]
-    binned = per_magnitude(edges, limits, sums[0].astype(int), sums[1], np.sqrt(sums[2]))
+    binned = per_magnitude(edges, parts, sums[0].astype(int), sums[1], np.sqrt(sums[2]))
     # Fields whose windows do not overlap can leave magnitudes between them that none could see.
     unseen = grid[(table == 0) & (grid > limits[0]) & (grid < limits[1])]
     blind = np.isin(np.arange(bins), bin_index(edges, unseen, np.inf))

@@ -133,3 +133,34 @@ def test_a_mock_has_each_fields_own_number_and_redshifts():
 def test_a_bad_table_names_the_cause(galaxies, table, options, message):
     with pytest.raises(ps.InputError, match=message):
         ps.read_catalog(galaxies, **COLUMNS, field_table=table, **options)
+
+
+@pytest.mark.parametrize(
+    ("column", "factor"),
+    [("area (sq. arcmin)", 3600), ("area_sqarcsec", 3600**2), ("area_sr", (np.pi / 180) ** 2)],
+)
+def test_an_areas_unit_may_be_in_its_name(galaxies, column, factor):
+    options = {**COLUMNS, "z_range": (0.05, 0.08), "mag_limit": 16.5, "field": "field"}
+    renamed = galaxies.assign(**{column: galaxies["area"] * factor})
+    assert ps.read_catalog(renamed, **options, field_area=column).area == pytest.approx(164)
+    with pytest.raises(ps.InputError, match="declared in 'arcmin'"):
+        ps.read_catalog(galaxies.rename(columns={"area": "a (arcmin)"}), **options, field_area="a (arcmin)")
+
+
+def test_sky_columns_and_labels_saved_as_decimals_change_nothing(galaxies, tmp_path):
+    numbered = galaxies.assign(field=galaxies["field"].str[1].astype(int))
+    table = LAYERS.assign(field=np.arange(4.0), ra_min=10, dec_max=2, max_ra=12, radius_arcmin=30)
+    table.to_csv(tmp_path / "fields.csv", index=False)
+    expected = phi_star(galaxies, **COLUMNS, field_table=LAYERS)
+    assert phi_star(numbered, **COLUMNS, field_table=tmp_path / "fields.csv") == pytest.approx(expected)
+
+
+def test_a_mock_does_not_cut_a_tables_redshifts_to_its_own_default():
+    with pytest.raises(ps.InputError, match="Give --z-range"):
+        ps.mock(ps.Schechter(), TRUTH, field_table=LAYERS.drop(columns="z_min"))
+
+
+def test_a_bright_survey_and_a_faint_one_are_not_taken_for_fluxes():
+    table = surveys.field_table([300.0, 0.5], [17.7, 24.0], z_min=[0.02, 0.2], z_max=[0.2, 1.2])
+    found = surveys.fields(np.random.default_rng(0), table, None)
+    assert phi_star(found, **COLUMNS, field_table=table) == pytest.approx(0.01, rel=0.08)

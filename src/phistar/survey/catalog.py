@@ -75,7 +75,7 @@ def read_catalog(options: CatalogOptions) -> Sample:
             raise InputError(mixups.nothing_left(columns, rows, dropped))
         strays.check(galaxies, sight)
         limit = selection.magnitude(limits.get("faint", np.nan))
-        notes += depth.check(galaxies, limit, cuts, scales["light"])
+        notes += depth.check(galaxies, limit, cuts, scales["light"], census.names)
         placement, regions = place_galaxies(options, census, galaxies, files)
 
     conventions = sight.conventions()
@@ -103,6 +103,7 @@ def read_catalog(options: CatalogOptions) -> Sample:
         origin=Origin(table.name, galaxies["row"], dropped, cuts, conventions, (*table.notes, *notes)),
     )
     if sample.area:
+        volume.check_field_counts(sample)
         volume.check_range(sample, flag(range_option), bool(options.field))
     return sample
 

@@ -8,13 +8,13 @@ needs no model of either.
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from phistar.numerics.arrays import Floats
+from phistar.numerics.arrays import Floats, Ints
 
-_SHALLOW_AREA = (
-    0.005  # the share of a field that may be shallower than its limit; it bounds the density's bias
-)
+# The share of a field that may be shallower than its limit. It bounds the density's bias.
+_SHALLOW_AREA = 0.005
+_FEW = 10  # galaxies that are too few to show a field's usual limit
 _K_BINS, _PER_BIN = 24, 100  # the most bins in distance, and the fewest galaxies in one
-_K_TAIL = 0.001  # the share of a bin's galaxies that may lie beyond its K
+_HUBBLE_DISTANCE = 4300.0  # Mpc, roughly
 
 
 def common_limit(mag: Floats, limit: Floats) -> float:
@@ -28,7 +28,32 @@ def common_limit(mag: Floats, limit: Floats) -> float:
     return float(limit[min(int(np.searchsorted(shallower, _SHALLOW_AREA)), len(limit) - 1)])
 
 
-def k_envelope(distance: Floats, k: Floats, grid: Floats) -> Floats:
+def field_limits(mag: Floats, limit: Floats, field: Ints, listed: Floats) -> Floats:
+    """Apply `common_limit` to each field. An empty one starts from the limit that is `listed` for it.
+
+    Where limits vary within fields, a field with few galaxies is unlikely to show its own shallowest part. Such fields
+    share one margin below their median limits, and those with too few for a median count as one field.
+    """
+
+    def split(labels: Ints) -> list[Ints]:
+        return np.split(order := np.argsort(labels), np.flatnonzero(np.diff(labels[order])) + 1)
+
+    varies = any(np.ptp(limit[rows]) for rows in split(field))
+    sizes = np.bincount(field, minlength=len(listed))
+    # If many are that small, parting them from those that are by chance a little larger would bias the density.
+    few = varies & (sizes < (1 / _SHALLOW_AREA if (sizes < _FEW).sum() > 5 + len(sizes) / 20 else _FEW))
+    group = np.where(few, len(listed), np.arange(len(listed)))
+    found, middle = np.r_[listed, np.inf], np.full(len(listed) + 1, np.inf)
+    for rows in split(group[field]):
+        found[own := group[field[rows[0]]]] = common_limit(mag[rows], limit[rows])
+        if np.ptp(limit[rows]) and len(rows) * _SHALLOW_AREA < 1:
+            middle[own] = np.median(limit[rows])
+    if (small := np.isfinite(usual := middle[group[field]])).any():
+        found = np.minimum(found, middle + common_limit((mag - usual)[small], (limit - usual)[small]))
+    return np.where(np.isin(np.arange(len(listed)), field), found[group], np.minimum(found[group], listed))
+
+
+def k_envelope(distance: Floats, k: Floats, grid: Floats, in_mpc: bool = False) -> Floats:
     """Return the least and the greatest K-correction at each distance of `grid`, with shape (2, len(grid))."""
 
     def trend(distance: Floats, k: Floats, at: Floats) -> Floats:
@@ -36,15 +61,16 @@ def k_envelope(distance: Floats, k: Floats, grid: Floats) -> Floats:
         curve = Polynomial.fit(distance, k, degree) if degree else Polynomial([k.mean()])
         return np.asarray(curve(np.clip(at, distance.min(), distance.max())))
 
-    # A few values far beyond all the others are failed fits of a spectrum, and no kind of galaxy.
+    # Wild values, and one or two far beyond all the others, are failed fits of a spectrum. Any more may be a common
+    # kind of galaxy, of which few are seen because of that very K.
     away = np.abs(k - trend(distance, k, distance))
-    usual = away <= 2 * np.sort(away)[-min(max(3, len(k) // 200), len(k))] + 0.05
+    wild = np.maximum(1 + 3 * distance / (_HUBBLE_DISTANCE if in_mpc else 1), np.median(away))
+    usual = away <= np.minimum(wild, 2 * np.sort(away)[-min(3, len(k))] + 0.05)
     order = np.flatnonzero(usual)[np.argsort(distance[usual])]
     distance, k = distance[order], k[order]
     bins = np.array_split(np.arange(len(k)), np.clip(len(k) // _PER_BIN, 1, _K_BINS))
     residual = k - trend(distance, k, distance)
-    low = np.array([-np.quantile(-residual[some], 1 - _K_TAIL, method="higher") for some in bins])
-    high = np.array([np.quantile(residual[some], 1 - _K_TAIL, method="higher") for some in bins])
+    low, high = np.transpose([(residual[some].min(), residual[some].max()) for some in bins])
     # Galaxies of large K drop out of the sample first, so a spread that shrinks with distance is not believed.
     high = low + np.maximum.accumulate(high - low)
     edges = distance[[*(some[0] for some in bins), -1]]

@@ -17,7 +17,8 @@ from phistar.survey.selection import placeholders
 
 # Names that sound like a limit or a range. Passing over such a column would leave the densities wrong.
 _SUSPECT = re.compile(
-    r".*(lim(?!b)|depth|faint|bright|cut).*|(z|cz|d|r|m|dist|mag|redshift|flux).*(min|max|lo|low|hi|high)|(min|max).*"
+    r".*(lim(?!b)|depth|faint|bright|cut).*|(z.*|cz|[drm]|dist.*|mag.*|redshift|flux.*)[\W_]*(min|max|lo|low|hi|high)"
+    r"|(min|max)(?![\W_]*(ra|dec)$).*"
 )
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from phistar.errors import InputError
 from phistar.models.data.sample import ROUNDING, Placement, Regions
 from phistar.models.data.survey import FULL_SKY, Depth
-from phistar.numerics.arrays import Bools, Floats, Ints, pick
+from phistar.numerics.arrays import Bools, Floats, pick
 from phistar.survey.checks.volume import check_empty_fields, check_missing_fields
-from phistar.survey.common_window import common_limit, k_envelope
+from phistar.survey.common_window import field_limits, k_envelope
 from phistar.survey.field_census import FieldCensus
 from phistar.survey.options import CatalogOptions
 from phistar.survey.regions import SPLIT_ROWS, split_sky, unit_vectors
@@ -74,17 +74,6 @@ def _regions(
     return Regions(index, tuple(names[code] for code in order))
 
 
-def _common_limits(depths: Depth, galaxies: Columns, field: Ints, some: Ints) -> None:
-    """Where a column gives the limits, set each field's to what nearly all of it reaches. Empty fields keep theirs."""
-    mag, own = pick(galaxies["light"], some), pick(field, some)
-    members = np.split(order := np.argsort(own), np.flatnonzero(np.diff(own[order])) + 1)
-    for key, sign in ("faint", 1), ("bright", -1):
-        if key in galaxies:
-            limit = sign * pick(galaxies[key], some)
-            for rows in members:
-                getattr(depths, key)[own[rows[0]]] = sign * common_limit(sign * mag[rows], limit[rows])
-
-
 def place_galaxies(
     options: CatalogOptions, census: FieldCensus, galaxies: Columns, files: ExitStack
 ) -> tuple[Placement, Regions | None]:
@@ -101,13 +90,17 @@ def place_galaxies(
     else:  # fields of unknown area count as one
         depths, field = declared_depths(selection, 1), np.broadcast_to(np.int32(0), length)
         areas = None if options.area is None else np.array([options.area])
-    if from_rows:
-        _common_limits(depths, galaxies, field, some)
+    for key, sign in ("faint", 1), ("bright", -1):
+        if key in from_rows:
+            mag, limit = (sign * pick(galaxies[column], some) for column in ("light", key))
+            found = field_limits(mag, limit, pick(field, some), sign * getattr(depths, key))
+            depths = depths._replace(**{key: sign * found})
     if regions is not None and options.field and areas is not None:
         check_empty_fields(regions, listed, depths)
     own_k = None
     if "k_correction" in galaxies:
-        own_k = k_envelope(pick(galaxies["place"], some), pick(galaxies["k_correction"], some), sight.grid)
+        distance, k = pick(galaxies["place"], some), pick(galaxies["k_correction"], some)
+        own_k = k_envelope(distance, k, sight.grid, in_mpc=options.place == "distance")
     survey = sight.survey(depths, areas, own_k)
 
     def within_common_window(part: slice) -> Bools:

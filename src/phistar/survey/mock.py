@@ -41,7 +41,10 @@ def declare(options: MockOptions) -> tuple[LineOfSight, Survey, list[Any]]:
     labels: list[Any] = table.labels if table else np.arange(1, (options.fields or 1) + 1).tolist()
     if options.mag_limit is None and "faint" not in cuts:
         options.mag_limit = MAG_LIMIT
-    options.z_range = options.z_range or (table.extent if table else None) or Z_RANGE
+    options.z_range = options.z_range or (table.extent if table else None)
+    if not options.z_range and cuts.keys() & {"near", "far"}:
+        raise InputError("The field table leaves out an end of some fields' redshifts. Give --z-range too.")
+    options.z_range = options.z_range or Z_RANGE
     limits = {"faint": options.mag_limit, "bright": options.bright_limit}
     sight = LineOfSight.of(options, options.z_range)
     selection = Selection(sight, "z", "mag", {}, {key: x for key, x in limits.items() if x is not None}, cuts)

@@ -111,6 +111,18 @@ def test_vmax_uses_every_galaxy_of_fields_of_very_different_depth():
     assert checks.vmax.counts.sum() == len(sample) and not any("Vmax" in note for note in checks.notes)
 
 
+def test_vmax_is_right_in_the_bin_where_a_wide_field_leaves_off_to_a_tiny_one():
+    truth = {"alpha": -2.0, "m_star": -20.5, "phi_star": 1e-3}
+    draw = surveys.declared(surveys.field_table([100.0, 0.04], [25.0, 27.5]), (3.5, 4.5), truth=truth)
+    for seed in range(5):
+        binned = ps.cross_checks(read(draw, seed)).vmax
+        low, high, found = np.array([binned.low, binned.high, binned.phi])[:, binned.counts > 100]
+        expected = [
+            integrate.quad(lambda m: phi(m, **truth), *ends)[0] for ends in zip(low, high, strict=True)
+        ]
+        assert len(low) >= 2 and found * (high - low) == pytest.approx(expected, rel=0.3)
+
+
 def test_steps_take_weights_in_fields_that_see_none_of_their_bins():
     table = pd.concat([CAKE, surveys.field_table([0.01], [22.0]).assign(field="blind")])
     draw = surveys.sparsely(surveys.declared(table, (6.5, 7.5), truth=EARLY), lambda mag: mag > 28.5, 0.5)

@@ -1,14 +1,15 @@
 """Whether a catalogue reaches its stated limits. If it does not, a fit takes the shortfall for a real decline."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import bdtr
 
 from phistar.errors import InputError
-from phistar.numerics.arrays import Floats, pick
+from phistar.numerics.arrays import Floats, Ints, pick
+from phistar.survey.checks.volume import large_fields
 from phistar.survey.parsing import flag
 from phistar.survey.selection import AB_ZERO
 from phistar.survey.store import Columns, thin
@@ -51,6 +52,8 @@ def _cliff(
                 continue
             trials = len(inside) - 1 + len(outside)  # the galaxy at the edge was chosen to be there
             expected = after / before * (1 if rising else FALL)
+            if len(inside) and len(later := weight[ends[2] :]):  # fewer are seen where each stands for more
+                expected *= min(inside.mean() / later.mean(), 1)
             share, count = expected / (1 + expected), len(outside)
             best = min(best, _Edge(bdtr(count, max(trials, count), share), count - share * trials, edge))
     return best
@@ -69,12 +72,28 @@ def _fades(mag: Floats, bright: Floats, faint: Floats, place: Floats) -> bool:
     return faint_far < 0.5 * third / DROP and bdtr(faint_far, third // 2 + faint_far, 0.5) < CHANCE
 
 
-def check(galaxies: Columns, stated: float, cuts: Mapping[str, Any], scale: float) -> list[str]:
-    """Stop if the galaxies end well short of their faint limits. Return a note if they do at the bright end.
+def check(
+    galaxies: Columns, stated: float, cuts: Mapping[str, Any], scale: float, fields: Sequence[str]
+) -> list[str]:
+    """Stop if the galaxies, or a large field's, end well short of their faint limits. Note it at the bright end.
 
     `stated` is the faint limit in magnitudes if all galaxies have one, and `scale` the flux column's unit in Jy.
     """
-    some = thin(len(galaxies["light"]), 1 << 14)
+    rows = thin(size := len(galaxies["light"]))
+    groups = {"": rows} | (large_fields(pick(galaxies["field"], rows), rows, fields) if fields else {})
+    notes = [_check_group(galaxies, some, where, stated, cuts, scale) for where, some in groups.items()]
+    for where, some in groups.items() if "mag" in cuts else ():
+        limits = pick(galaxies["faint"], some) if "faint" in galaxies else np.array([stated])
+        if not np.ptp(limits):
+            _check_rounding(pick(galaxies["light"], some), limits[0], size * len(some) / len(rows), where)
+    return notes[0]
+
+
+def _check_group(
+    galaxies: Columns, rows: Ints, where: str, stated: float, cuts: Mapping[str, Any], scale: float
+) -> list[str]:
+    """Do what `check` does for the galaxies in `rows`, which `where` names unless they stand for all."""
+    some = rows[thin(len(rows), 1 << 14)]
 
     def column(key: str, default: float = 0.0) -> Floats:
         return pick(galaxies[key], some) if key in galaxies else np.full(len(some), default)
@@ -95,7 +114,7 @@ def check(galaxies: Columns, stated: float, cuts: Mapping[str, Any], scale: floa
     absolute = _cliff(mag, faint, weight)
     if absolute.chance < CHANCE and absolute < apparent:
         raise InputError(
-            f"The galaxies end abruptly at M = {absolute.at:.2f} although fainter ones are within the limit, so the "
+            f"The galaxies{where} end abruptly at M = {absolute.at:.2f} although fainter ones are within the limit, so the "
             f"catalogue seems cut in absolute magnitude. Say so with --abs-mag-range -99 {absolute.at:.2f}."
         )
     abrupt = apparent.chance < CHANCE
@@ -107,11 +126,12 @@ def check(galaxies: Columns, stated: float, cuts: Mapping[str, Any], scale: floa
         edge = apparent.at if abrupt and after <= 0.03 * before else ranked[fullest] - 0.25
         option, given = flag(name := "mag_limit" if "mag" in cuts else "flux_limit"), cuts.get(name)
         harm = "The fit would take the missing galaxies for a falling faint end."
-        if "faint" in galaxies:
-            where = f"column {given!r}" if isinstance(given, str) else cuts["field_table"]
+        if "faint" in galaxies or where:
+            source = f"column {given!r}" if isinstance(given, str) else cuts.get("field_table", option)
+            remedy = ", for each field in --field-table" if where else ""
             raise InputError(
-                f"The galaxies run out {-edge:.2f} mag short of the limits in {where}. {harm} "
-                "Give the limits to which the catalogue is complete."
+                f"The galaxies{where} run out {-edge:.2f} mag short of the limits in {source}. {harm} "
+                f"Give the limits to which the catalogue is complete{remedy}."
             )
         real = spelled(limit[0] + edge, fainter=True)
         raise InputError(
@@ -119,8 +139,6 @@ def check(galaxies: Columns, stated: float, cuts: Mapping[str, Any], scale: floa
             f"Give the limit to which the catalogue is complete, such as {option} {real}."
         )
 
-    if "mag" in cuts and "faint" not in galaxies:
-        _check_rounding(galaxies["light"], stated)
     top = _cliff(-light, mag - light - bright, weight, beyond=_BEYOND[:1])
     if top.chance < CHANCE and "bright" not in galaxies:
         real = spelled(-top.at, fainter=False)
@@ -129,21 +147,20 @@ def check(galaxies: Columns, stated: float, cuts: Mapping[str, Any], scale: floa
     return []
 
 
-def _check_rounding(mag: Floats, limit: float) -> None:
+def _check_rounding(mag: Floats, limit: float, size: float, where: str) -> None:
     """Stop if magnitudes are so coarsely rounded that the limit is off by enough to bias the fit by its error.
 
-    A catalogue cut on rounded values really ends half a step beyond the last of them.
+    A catalogue cut on rounded values really ends half a step beyond the last of them. `mag` is a sample of `size`.
     """
-    some = thin(size := len(mag))
-    values, counts = np.unique(pick(mag, some).round(4), return_counts=True)
+    values, counts = np.unique(mag.round(4), return_counts=True)
     # A last value with half the galaxies of the one before was cut before it was rounded, which is harmless.
     if len(values) < 3 or counts[-2] < 50 or counts[-1] < 0.75 * counts[-2]:
         return
     step = values[-1] - values[-2]
     real = values[-1] + step / 2
-    misplaced = abs(real - limit) / step * counts[-1] * size / len(some)
+    misplaced = abs(real - limit) / step * counts[-1] * size / len(mag)
     if misplaced > 2 * math.sqrt(size) and limit - values[-1] < step:  # then the bias is about one error
         raise InputError(
-            f"The magnitudes are rounded to {step:.2g} and {counts[-1] / len(some):.1%} of them are {values[-1]:g}, so "
-            f"the catalogue really ends at {real:g}, not {limit:g}, which would bias the fit. Give --mag-limit {real:g}."
+            f"The magnitudes{where} are rounded to {step:.2g} and {counts[-1] / len(mag):.1%} of them are {values[-1]:g}, so "
+            f"the catalogue really ends at {real:g}, not {limit:g}, which would bias the fit. Give --mag-limit {real:g}, or that limit in the table."
         )

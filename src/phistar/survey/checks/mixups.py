@@ -83,6 +83,9 @@ def check_columns(
         low, first, middle, third, high = np.percentile(values, [5, 25, 50, 75, 95])
         # Fluxes trail off upwards from their limit. Magnitudes pile up just below theirs.
         trailing = len(values) >= 30 and third - middle > max(0.3 * middle, 1.3 * (middle - first))
+        trailing &= (
+            "faint" not in columns and "faint" not in cuts.by_field
+        )  # so do magnitudes of several depths
         if cuts.light == "mag":
             remedy = "Give apparent ones as --mag, or pass these to phistar.Sample"
             require("light", middle > -2, "so it looks like absolute magnitudes", remedy)

@@ -1,5 +1,7 @@
 """Whether the declared survey is the one that found the galaxies. A wrong volume leaves shapes right and densities wrong."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from phistar.errors import InputError
@@ -11,8 +13,15 @@ from phistar.survey.store import thin
 
 _MATTERS = 0.01  # the share by which the densities would be wrong
 _EUCLIDEAN = 0.12  # the same for expansion, which catalogues of nearby galaxies leave out by convention
+_EMPTIER = 200  # a factor in density between a field and the rest
 _USUAL_H0 = 70.0
 _DECLARE = "List every field with its area and limits, empty ones included, in --field-table"
+
+
+def large_fields(field: Ints, rows: Ints, names: Sequence[str]) -> dict[str, Ints]:
+    """Return the `rows` of each field that holds over a twentieth of them, keyed by a phrase that names it."""
+    large = np.flatnonzero(np.bincount(field) > len(field) / 20)
+    return {f" of field {names[k]!r}": rows[field == k] for k in large}
 
 
 def check_declared(labels: list[str], depths: Depth, limit_column: bool = False) -> None:
@@ -72,6 +81,30 @@ def check_expansion(distance: Floats) -> list[str]:
     return [f"{effect}. For those, give --h0."] if loss > _MATTERS else []
 
 
+def check_field_counts(sample: Sample) -> None:
+    """Stop if a large field is far emptier than cosmic variance could make it, as with a wrong area or missing rows.
+
+    A galaxy is as likely to lie in a field as that field's share of its Vmax.
+    """
+    assert sample.placement is not None
+    survey, _, field, counted = sample.placement
+    if sample.regions is None or survey.areas is None or len(survey.areas) == 1:
+        return
+    some = thin(len(sample), 1 << 12)
+    galaxies, (depths, depth_of) = sample.galaxies(some), survey.depths
+    weight = galaxies.weight * pick(counted, some)
+    density = weight / np.where((vmax := survey.total_vmax(galaxies.mag)) > 0, vmax, np.inf)
+    expected = survey.areas * np.array([survey.vmax(d, galaxies.mag) @ density for d in depths])[depth_of]
+    found, total = np.bincount(pick(field, some), weight, len(expected)), weight.sum()
+    emptier = _EMPTIER * (found + weight.max() / 2) * (total - expected) < expected * (total - found)
+    for k in np.flatnonzero(emptier & (expected > total / 20) & (found < expected - 20 * weight.max()))[:1]:
+        raise InputError(
+            f"Field {sample.regions.names[k]!r} has {found[k] / total:.1%} of the galaxies, but by its area and limits "
+            f"it should have {expected[k] / total:.1%}. Correct the fields' areas and limits, or leave out a field "
+            "whose galaxies are not in the catalogue."
+        )
+
+
 def check_range(sample: Sample, option: str, by_field: bool) -> None:
     """Stop if an end of the range lies well beyond the last galaxy, although many should have been seen there.
 
@@ -81,23 +114,21 @@ def check_range(sample: Sample, option: str, by_field: bool) -> None:
     assert sample.placement is not None
     survey, *columns = sample.placement
     some = thin(len(sample), 1 << 12)
-    mag, distance, field, counted = (pick(column, some) for column in (sample.abs_mag, *columns))
-    groups = {"": counted}
+    (mag, *_, weight), (distance, field, counted) = sample.galaxies(some), (pick(x, some) for x in columns)
+    groups = {"": np.arange(len(some))}
     if sample.regions and by_field:
-        label = pick(sample.regions.of_galaxy, some)
-        for k in np.flatnonzero(np.bincount(label) > len(some) / 20):
-            groups[f" of field {sample.regions.names[k]!r}"] = counted & (label == k)
-    for where, members in groups.items():
-        if members.sum() < 10:
+        groups |= large_fields(pick(sample.regions.of_galaxy, some), groups[""], sample.regions.names)
+    for where, rows in groups.items():
+        if len(members := rows[counted[rows]]) < 10:
             continue
-        found, own = np.sort(distance[members]), (field[members], mag[members])
 
-        def expected(within: Floats, own: tuple[Ints, Floats] = own) -> Floats:
-            shares = survey.share_nearer(*own, np.tile(within[:, None], len(own[0])))
-            return np.asarray(np.nansum(shares, axis=1))
+        def expected(within: Floats, members: Ints = members) -> Floats:
+            shares = survey.share_nearer(field[members], mag[members], np.tile(within[:, None], len(members)))
+            return np.asarray(np.nan_to_num(shares) @ weight[members])
 
+        found = np.sort(distance[members])
         before, last, whole = expected(np.array([found[0], found[-1], np.inf]))
-        least = max(_MATTERS * counted.sum(), 10)
+        least = max(_MATTERS * counted @ weight, 10 * np.quantile(weight[members], 0.99))
         if max(before, whole - last) < least:
             continue
         grid = np.interp(np.linspace(0, 1, 100), np.linspace(0, 1, len(found)), found)

@@ -210,4 +210,7 @@ def _labels(column: str, cells: Any) -> Labels:
         encoded = cells.dictionary_encode(null_encoding="encode")
         index = _from_arrow(encoded.indices, parse=True).astype(np.intp)
         names = encoded.dictionary.to_pylist()
-    return Labels(index, ["" if text.lower() in BLANKS else text for text in map(_text, names)])
+    texts = (
+        re.sub(r"^(\d+)\.0$", r"\1", _text(name)) for name in names
+    )  # as pandas saves whole numbers with gaps
+    return Labels(index, ["" if text.lower() in BLANKS else text for text in texts])

@@ -22,8 +22,11 @@ _SPELLINGS = {
     "deg": ["deg", "degree", "degrees"],
     "hourangle": ["h", "hr", "hour", "hours"],
     "deg2": ["deg2", "sqdeg", "sq.deg", "sq.deg.", "squaredegrees"],
+    "arcmin2": ["sqarcmin", "sq.arcmin", "sq_arcmin", "squarearcmin", "squarearcminutes"],
+    "arcsec2": ["sqarcsec", "sq.arcsec", "sq_arcsec", "squarearcsec", "squarearcseconds"],
 }
 _UNIT = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings}
+_SUFFIX = re.compile(r"(.+?)_(.?jy|[kmg]pc|(?:sq_?)?arc(?:min|sec)2?|sr|rad)", re.IGNORECASE)
 _OPTION = {"mag": "--mag", "Jy": "--flux", "km/s": "--cz", "Mpc": "--distance"}
 
 
@@ -31,8 +34,9 @@ def declared(table: Table, column: str, target: str) -> str:
     """Return a column's unit, from the header or from a name such as 'flux (mJy)' or 'flux_mJy', or else ''."""
     if unit := table.units.get(column, "").strip():
         return unit if _spelled(unit) else ""
-    match = BRACKETED.fullmatch(column) or re.fullmatch(r"(.+)_(.?jy|[kmg]pc|arcmin2|rad)", column, re.I)
-    return match[2] if match and target and _factor(match[2], target) else ""
+    match = BRACKETED.fullmatch(column) or _SUFFIX.fullmatch(column)
+    # What follows the name of an area is its unit, even if it cannot be converted.
+    return match[2] if match and target and (target == "deg2" or _factor(match[2], target)) else ""
 
 
 def factor(table: Table, column: str, target: str, option: str) -> float | None:
