@@ -44,6 +44,7 @@ def test_a_colour_that_is_seldom_seen_is_no_failed_fit():
     assert np.mean(k_envelope(z, k, z)[1] > 2.7 * z) > 0.9
 
 
+@pytest.mark.validation
 def test_small_fields_with_uneven_depth_give_the_true_density():
     table, options = surveys.uneven_pointings(np.random.default_rng(0), 6000)
     sample = ps.read_catalog(table, z="z", mag="mag", **options)

@@ -87,6 +87,7 @@ def read_catalog(options: CatalogOptions) -> Sample:
         conventions["weights"] = f"1 / completeness, from column {columns['weight']!r}"
     if placement.survey.area:
         notes += volume.check_counted(placement.counted)
+        notes += volume.check_field_counts(placement, galaxies, regions.names if regions else ())
         notes += volume.check_expansion(galaxies["place"]) if in_mpc and options.h0 is None else []
     # Strict JSON has no infinity, so the open end of a range is None.
     for name, ends in cuts.items():
@@ -103,7 +104,6 @@ def read_catalog(options: CatalogOptions) -> Sample:
         origin=Origin(table.name, galaxies["row"], dropped, cuts, conventions, (*table.notes, *notes)),
     )
     if sample.area:
-        volume.check_field_counts(sample)
         volume.check_range(sample, flag(range_option), bool(options.field))
     return sample
 

@@ -50,7 +50,7 @@ def field_limits(mag: Floats, limit: Floats, field: Ints, listed: Floats) -> Flo
             middle[own] = np.median(limit[rows])
     if (small := np.isfinite(usual := middle[group[field]])).any():
         found = np.minimum(found, middle + common_limit((mag - usual)[small], (limit - usual)[small]))
-    return np.where(np.isin(np.arange(len(listed)), field), found[group], np.minimum(found[group], listed))
+    return np.asarray(np.minimum(found[group], np.where(sizes > 0, np.inf, listed)))
 
 
 def k_envelope(distance: Floats, k: Floats, grid: Floats, in_mpc: bool = False) -> Floats:

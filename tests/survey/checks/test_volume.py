@@ -123,23 +123,28 @@ def test_distances_need_a_hubble_constant_once_expansion_matters():
 
 
 @pytest.mark.parametrize(
-    ("change", "absent", "message"),
+    ("change", "message"),
     [
-        ({"mag_limit": [19.0, 18.1, 17.6, 16.5]}, "", "galaxies of field 'F1' run out 0.50 mag short"),
-        ({"area": [4.0 * 3600, 30, 30, 100]}, "", "Field 'F0' has .* but by its area"),
-        ({}, "F1", "Field 'F1' has 0.0% of the galaxies"),
+        ({"mag_limit": [19.0, 18.1, 17.6, 16.5]}, "galaxies of field 'F1' run out 0.50 mag short"),
+        ({"area": [4.0 * 3600, 30, 30, 100]}, "Field 'F0' has .* but by its area"),
     ],
 )
-def test_one_field_that_is_declared_wrongly_is_named(change, absent, message):
-    found = surveys.fields(np.random.default_rng(0), LAYERS, None).query("field != @absent")
+def test_one_field_that_is_declared_wrongly_is_named(change, message):
+    found = surveys.fields(np.random.default_rng(0), LAYERS, None)
     with pytest.raises(ps.InputError, match=message):
         ps.read_catalog(found, z="z", mag="mag", field_table=LAYERS.assign(**change))
+
+
+def test_a_field_that_cannot_be_empty_by_chance_is_named():
+    found = surveys.fields(np.random.default_rng(0), LAYERS, None).query("field != 'F1'")
+    (note,) = ps.read_catalog(found, z="z", mag="mag", field_table=LAYERS).origin.notes
+    assert note.startswith("Field 'F1' has none of the galaxies")
 
 
 def test_rounded_magnitudes_are_noticed_with_a_field_table():
     found = surveys.field(np.random.default_rng(0), 1000, 17.8, (0.01, 0.2)).round({"mag": 1})
     table = surveys.field_table([1000.0], [17.6])
-    with pytest.raises(ps.InputError, match="really ends at 17.65"):
+    with pytest.raises(ps.InputError, match=r"really ends at 17\.65"):
         ps.read_catalog(found.assign(field="F0"), z="z", mag="mag", z_range=(0.01, 0.2), field_table=table)
 
 

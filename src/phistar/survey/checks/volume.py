@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from phistar.errors import InputError
-from phistar.models.data.sample import Regions, Sample
+from phistar.models.data.sample import Placement, Regions, Sample
 from phistar.models.data.survey import Depth
 from phistar.numerics.arrays import Bools, Floats, Ints, pick, slices
 from phistar.survey.cosmology import LIGHT_SPEED
-from phistar.survey.store import thin
+from phistar.survey.store import Columns, thin
 
 _MATTERS = 0.01  # the share by which the densities would be wrong
 _EUCLIDEAN = 0.12  # the same for expansion, which catalogues of nearby galaxies leave out by convention
@@ -20,7 +20,7 @@ _DECLARE = "List every field with its area and limits, empty ones included, in -
 
 def large_fields(field: Ints, rows: Ints, names: Sequence[str]) -> dict[str, Ints]:
     """Return the `rows` of each field that holds over a twentieth of them, keyed by a phrase that names it."""
-    large = np.flatnonzero(np.bincount(field) > len(field) / 20)
+    large = np.flatnonzero(np.bincount(field) > len(field) / 20).tolist()
     return {f" of field {names[k]!r}": rows[field == k] for k in large}
 
 
@@ -81,28 +81,32 @@ def check_expansion(distance: Floats) -> list[str]:
     return [f"{effect}. For those, give --h0."] if loss > _MATTERS else []
 
 
-def check_field_counts(sample: Sample) -> None:
-    """Stop if a large field is far emptier than cosmic variance could make it, as with a wrong area or missing rows.
+def check_field_counts(placement: Placement, galaxies: Columns, names: Sequence[str]) -> list[str]:
+    """Stop if a large field is far emptier than cosmic variance could make it, as with an area in the wrong unit.
 
-    A galaxy is as likely to lie in a field as that field's share of its Vmax.
+    A galaxy is as likely to lie in a field as that field's share of its Vmax. A field without any is taken as
+    declared, with a note.
     """
-    assert sample.placement is not None
-    survey, _, field, counted = sample.placement
-    if sample.regions is None or survey.areas is None or len(survey.areas) == 1:
-        return
-    some = thin(len(sample), 1 << 12)
-    galaxies, (depths, depth_of) = sample.galaxies(some), survey.depths
-    weight = galaxies.weight * pick(counted, some)
-    density = weight / np.where((vmax := survey.total_vmax(galaxies.mag)) > 0, vmax, np.inf)
-    expected = survey.areas * np.array([survey.vmax(d, galaxies.mag) @ density for d in depths])[depth_of]
-    found, total = np.bincount(pick(field, some), weight, len(expected)), weight.sum()
+    survey, _, field, counted = placement
+    if survey.areas is None or len(survey.areas) == 1:
+        return []
+    some, (depths, depth_of) = thin(len(field), 1 << 12), survey.depths
+    mag = pick(galaxies["abs_mag"], some)
+    weight = pick(counted, some) * (pick(galaxies["weight"], some) if "weight" in galaxies else 1.0)
+    density = weight / np.where((vmax := survey.total_vmax(mag)) > 0, vmax, np.inf)
+    expected = survey.areas * np.array([survey.vmax(depth, mag) @ density for depth in depths])[depth_of]
+    found, total, notes = np.bincount(pick(field, some), weight, len(expected)), weight.sum(), []
     emptier = _EMPTIER * (found + weight.max() / 2) * (total - expected) < expected * (total - found)
-    for k in np.flatnonzero(emptier & (expected > total / 20) & (found < expected - 20 * weight.max()))[:1]:
-        raise InputError(
-            f"Field {sample.regions.names[k]!r} has {found[k] / total:.1%} of the galaxies, but by its area and limits "
-            f"it should have {expected[k] / total:.1%}. Correct the fields' areas and limits, or leave out a field "
-            "whose galaxies are not in the catalogue."
-        )
+    for k in np.flatnonzero(
+        emptier & (expected > total / 20) & (found < expected - 20 * weight.max())
+    ).tolist():
+        due = f"by its area and limits it should have {expected[k] / total:.1%}"
+        if found[k]:
+            share = f"Field {names[k]!r} has {found[k] / total:.1%} of the galaxies"
+            raise InputError(f"{share}, but {due}. Correct the fields' areas and limits.")
+        remedy = "If its rows are missing from the catalogue, the densities are too low: leave the field out"
+        notes.append(f"Field {names[k]!r} has none of the galaxies, but {due}. {remedy}.")
+    return notes
 
 
 def check_range(sample: Sample, option: str, by_field: bool) -> None:
@@ -115,7 +119,7 @@ def check_range(sample: Sample, option: str, by_field: bool) -> None:
     survey, *columns = sample.placement
     some = thin(len(sample), 1 << 12)
     (mag, *_, weight), (distance, field, counted) = sample.galaxies(some), (pick(x, some) for x in columns)
-    groups = {"": np.arange(len(some))}
+    groups: dict[str, Ints] = {"": np.arange(len(some))}
     if sample.regions and by_field:
         groups |= large_fields(pick(sample.regions.of_galaxy, some), groups[""], sample.regions.names)
     for where, rows in groups.items():
