@@ -32,7 +32,10 @@ def plot_fields(fit: VarianceFit, label: str | None = None) -> Figure:
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2.3, 1))
     mu, sigma_v = fit.params["mu"], fit.params["sigma_v"]
     reach = 3 * np.hypot(sigma_v, np.median(errors))
-    # One field with a huge error does not set the scale.
+    # One field with a huge error does not set the scale, and a limit that says nothing is drawn at the top.
+    if fields.counted:
+        seen = np.asarray(fields.counts) > 0
+        x = np.where(seen, x, np.minimum(x, max(mu + reach, x[seen].max()) + reach / 4))
     low = min(mu - reach, (x - np.minimum(bars[0], reach / 2)).min())
     high = max(mu + reach, (x + np.minimum(bars[1], reach / 2)).max())
     left.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
@@ -83,7 +86,14 @@ def _draw_fields(axes: Any, fit: VarianceFit, fields: Fields, x: Floats, bars: F
     left, right = place - 0.13, place + 0.13
     axes.errorbar(left[~empty], x[~empty], seen_bars, fmt="o", color=OBSERVED, label="Observed", **style)
     if empty.any():
-        axes.plot(left[empty], x[empty], "v", color=OBSERVED, markersize=size, label="Zero count (84% limit)")
+        axes.plot(
+            left[empty],
+            x[empty],
+            "v",
+            color=OBSERVED,
+            markersize=size,
+            label="Zero count (84% limit, or higher)",
+        )
     axes.errorbar(right, fit.shrunken, true_bars, fmt="s", color=TRUE, mfc="white", label="Shrunken", **style)
     axes.set_xlim(0.3, n + 0.7)
     axes.set_xlabel("Field")

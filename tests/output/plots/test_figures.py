@@ -126,3 +126,8 @@ def test_bands_and_the_predictive_check_follow_the_data(sampled):
     assert 0.5 < bottom.lines[0].get_ydata().std() < 1.5
     with pytest.raises(ps.InputError, match="the Sample"):
         ps.plot_bands(tree, ps.Fields.from_counts([1, 2, 3]))
+
+
+def test_a_tiny_empty_field_does_not_flatten_the_plot_of_the_others():
+    fit = ps.fit(ps.CosmicVariance(), ps.Fields.from_counts([900, 1100, 1000, 0], [1, 1, 1, 1e-6]))
+    assert np.ptp(fit.plot().axes[0].get_ylim()) < 1

@@ -122,7 +122,7 @@ def test_units_in_text(tmp_path, content):
         ('z,flux,note\n0.1,2,"\n0.2,3,"\n0.3,4,ok\n', "open quote"),
         (CLEAN.encode("utf-16"), "save it as CSV UTF-8"),
         (b"PK\x03\x04", "Save the sheet as CSV"),
-        (gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be read"),
         (b"PAR1 and no more", "cannot be read"),
     ],
 )
