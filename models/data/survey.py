@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phistar.numerics.arrays import Floats, Ints
+from phistar.numerics.arrays import Floats, Ints, positions_by_label
 
 FULL_SKY = 41252.96124941927  # square degrees
 
@@ -96,8 +96,7 @@ class Survey:
         """Return each galaxy's V / Vmax in its field, or NaN if Vmax is 0. `distance` may have a leading axis."""
         depths, of_field = self.depths
         share, own = np.full(distance.shape, np.nan), of_field[field]
-        order = np.argsort(own, kind="stable")
-        for some in np.split(order, np.flatnonzero(np.diff(own[order])) + 1) if len(mag) else []:
+        for some in positions_by_label(own):
             depth = depths[own[some[0]]]
             vmax = self.vmax(depth, mag[some])
             # A galaxy at its limit and at an end of the range has no volume but rounding.

@@ -79,6 +79,12 @@ def pick(values: NDArray[Any], positions: Ints) -> NDArray[Any]:
     return np.concatenate([values[positions[ends[k.start] : ends[k.stop]]] for k in slices(len(ends) - 1, 1)])
 
 
+def positions_by_label(labels: Ints) -> list[Ints]:
+    """Return the rising positions at which each label occurs, for the labels in rising order."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(labels) else []
+
+
 def standard_size(length: int, least: int = 1, factor: int = 2) -> int:
     """Round up to `least` times a power of `factor`, so that similar inputs share one compilation."""
     size = least

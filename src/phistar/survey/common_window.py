@@ -8,7 +8,7 @@ needs no model of either.
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from phistar.numerics.arrays import Floats, Ints
+from phistar.numerics.arrays import Floats, Ints, positions_by_label
 
 # The share of a field that may be shallower than its limit. It bounds the density's bias.
 _SHALLOW_AREA = 0.005
@@ -34,17 +34,13 @@ def field_limits(mag: Floats, limit: Floats, field: Ints, listed: Floats) -> Flo
     Where limits vary within fields, a field with few galaxies is unlikely to show its own shallowest part. Such fields
     share one margin below their median limits, and those with too few for a median count as one field.
     """
-
-    def split(labels: Ints) -> list[Ints]:
-        return np.split(order := np.argsort(labels), np.flatnonzero(np.diff(labels[order])) + 1)
-
-    varies = any(np.ptp(limit[rows]) for rows in split(field))
+    varies = any(np.ptp(limit[rows]) for rows in positions_by_label(field))
     sizes = np.bincount(field, minlength=len(listed))
     # If many are that small, parting them from those that are by chance a little larger would bias the density.
     few = varies & (sizes < (1 / _SHALLOW_AREA if (sizes < _FEW).sum() > 5 + len(sizes) / 20 else _FEW))
     group = np.where(few, len(listed), np.arange(len(listed)))
     found, middle = np.r_[listed, np.inf], np.full(len(listed) + 1, np.inf)
-    for rows in split(group[field]):
+    for rows in positions_by_label(group[field]):
         found[own := group[field[rows[0]]]] = common_limit(mag[rows], limit[rows])
         if np.ptp(limit[rows]) and len(rows) * _SHALLOW_AREA < 1:
             middle[own] = np.median(limit[rows])

@@ -139,8 +139,10 @@ def _check_group(
             f"Give the limit to which the catalogue is complete, such as {option} {real}."
         )
 
+    if where or "bright" in galaxies:  # the note is about the whole catalogue, and a number for its limit
+        return []
     top = _cliff(-light, mag - light - bright, weight, beyond=_BEYOND[:1])
-    if top.chance < CHANCE and "bright" not in galaxies:
+    if top.chance < CHANCE:
         real = spelled(-top.at, fainter=False)
         remedy = f"If brighter ones were left out, give --bright-limit {real}"
         return [f"The galaxies start abruptly at {real}. {remedy}."]
