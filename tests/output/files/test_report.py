@@ -5,17 +5,16 @@ import json
 import os
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from astropy.table import Table
+from outputs import SAVED
 
 import phistar as ps
 from phistar.output.files.folder import MANIFEST, publish
 from phistar.output.files.report import check_directory
 
-SAVED = Path(__file__).parents[2] / "saved"
 FIRST, SECOND = {"a": b"1", "b": b"2"}, {"b": b"3", "c": b"4"}
 
 

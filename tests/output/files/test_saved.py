@@ -4,19 +4,18 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from outputs import SAVED
 
 import phistar as ps
 from phistar.output.files import strict_json
 from phistar.output.files.saved import as_json
 
-SAVED = Path(__file__).parents[2] / "saved"
 KINDS = ["comparison", "own_form", "scan", "variance", "batch"]
 
 

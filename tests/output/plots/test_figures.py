@@ -1,9 +1,9 @@
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
+from outputs import AWKWARD, SAVED, flat
 
 import phistar as ps
 from phistar.inference.density.binned import bin_means, check_points, step_points
@@ -11,18 +11,6 @@ from phistar.inference.density.estimate import reference_range
 from phistar.inference.uncertainty import profile
 from phistar.output.plots.canvas import encoded
 from phistar.output.plots.fits import plot_scan
-
-SAVED = Path(__file__).parents[2] / "saved"
-AWKWARD = r'[_a$\frac{$ <script>x</script> & 100% #1 ~^ -- "q" \input{b}'
-
-
-@pytest.fixture(scope="module")
-def comparison():
-    return ps.load(SAVED / "format1_comparison.json")
-
-
-def flat(result):
-    return " ".join(repr(result).split())
 
 
 def test_empty_bins_are_limits_and_unconstrained_bins_are_not_drawn():

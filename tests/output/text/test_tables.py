@@ -5,7 +5,6 @@ import shutil
 import subprocess
 from dataclasses import replace
 from html.parser import HTMLParser
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,23 +12,12 @@ import pytest
 from astropy.table import Table
 from hypothesis import given
 from hypothesis import strategies as st
+from outputs import AWKWARD, SAVED, flat
 
 import phistar as ps
 from phistar.output.text.describe import describe
 from phistar.output.text.render import to_ecsv, to_html, to_latex, to_text
 from phistar.output.text.sections import Detail, Section, between, measured, number, upper_limit
-
-SAVED = Path(__file__).parents[2] / "saved"
-AWKWARD = r'[_a$\frac{$ <script>x</script> & 100% #1 ~^ -- "q" \input{b}'
-
-
-@pytest.fixture(scope="module")
-def comparison():
-    return ps.load(SAVED / "format1_comparison.json")
-
-
-def flat(result):
-    return " ".join(repr(result).split())
 
 
 class Page(HTMLParser):
